@@ -1,0 +1,1 @@
+"""Files and frames in; ids and the immutable Ratings matrix out."""

@@ -1,0 +1,99 @@
+"""Ids and their positions. An id is its text: 42 and "42" are one id, "007" and "7" are two."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from simfuse.kernels.jit import Positions
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_WHOLE_DECIMAL = r"^(-?[0-9]+)\.0+$"
+
+
+def id_text(value: object) -> str:
+    """One id as text."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def as_ids(values: pl.Series | Iterable[object]) -> pl.Series:
+    """A column of ids: Int64 if every one is a plain 64-bit integer, and String otherwise."""
+    column = values if isinstance(values, pl.Series) else pl.Series(map(id_text, values), dtype=pl.String)
+    if column.dtype.is_integer() or column.dtype.is_float():
+        numbers = column.cast(pl.Int64, strict=False)
+        if numbers.null_count() == column.null_count() and (numbers == column).all():
+            return numbers
+    text = column.cast(pl.String)
+    if text.str.contains(_WHOLE_DECIMAL).all():
+        text = text.str.replace(_WHOLE_DECIMAL, "$1")
+    numbers = text.cast(pl.Int64, strict=False)
+    return numbers if numbers.cast(pl.String).eq_missing(text).all() else text
+
+
+class Ids:
+    """The distinct ids of one axis, sorted, so that a lower position is a lower id."""
+
+    def __init__(self, values: pl.Series) -> None:
+        self.values = values
+
+    @classmethod
+    def factorize(cls, column: pl.Series) -> tuple["Ids", Positions]:
+        """The ids in a column without nulls, and each row's position among them."""
+        column = as_ids(column)
+        ids = cls(column.unique().sort())
+        return ids, ids.locate(column)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, position: int) -> int | str:
+        value: int | str = self.values[int(position)]
+        return value
+
+    @cached_property
+    def _numbers(self) -> NDArray[np.int64] | None:
+        return self.values.to_numpy() if self.values.dtype == pl.Int64 else None
+
+    def find(self, value: object) -> int:
+        """The position of one id, or -1. "17850.0" finds 17850, unless it is an id itself."""
+        text = id_text(value)
+        position = self._find_exactly(text)
+        if position < 0 and (whole := re.match(_WHOLE_DECIMAL, text)):
+            return self._find_exactly(whole[1])
+        return position
+
+    def _find_exactly(self, text: str) -> int:
+        if self._numbers is None:
+            position = bisect_left(self.values, text)
+            return position if position < len(self) and self.values[position] == text else -1
+        if not _PLAIN_INTEGER.fullmatch(text):
+            return -1
+        position = int(self._numbers.searchsorted(int(text)))
+        return position if position < len(self._numbers) and self._numbers[position] == int(text) else -1
+
+    def locate(self, column: pl.Series) -> Positions:
+        """`find` for a whole column."""
+        if len(self) == 0:
+            return np.full(len(column), -1, np.int32)
+        known = self.values
+        if column.dtype != known.dtype:
+            column, known = as_ids(column).cast(pl.String), known.cast(pl.String)
+        places = pl.int_range(len(known), dtype=pl.Int32, eager=True)
+        found = column.replace_strict(known, places, default=None, return_dtype=pl.Int32)
+        if found.has_nulls() and column.dtype == pl.String:
+            whole = column.str.extract(_WHOLE_DECIMAL)
+            found = found.fill_null(whole.replace_strict(known, places, default=None, return_dtype=pl.Int32))
+        return found.fill_null(-1).to_numpy(writable=True)
+
+    def take(self, positions: NDArray[Any]) -> pl.Series:
+        """The ids at these positions."""
+        if self._numbers is not None:
+            return pl.Series(self._numbers[positions])
+        return self.values.gather(positions)

@@ -1,0 +1,1 @@
+"""Numba functions over plain arrays, and the executor that maps them over row blocks."""

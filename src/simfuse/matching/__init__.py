@@ -1,0 +1,1 @@
+"""Two-sided lists: matches that both people want."""

@@ -1,0 +1,118 @@
+"""What a method is: frozen settings, and functions from arrays and histories to scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from simfuse.data.interactions import Histories
+from simfuse.data.ratings import Ratings
+from simfuse.kernels.executor import blocks_of
+from simfuse.kernels.jit import Floats, Positions
+from simfuse.kernels.lists import Eligible, Lists, cut, empty_lists, join_lists
+from simfuse.methods import settings
+from simfuse.methods.results import Estimates, Kind, Source, Trace
+
+if TYPE_CHECKING:
+    from simfuse.model.model import Model
+
+Learned = dict[str, Any]  # arrays, Sparse matrices, numbers, and dicts of those
+Target = Literal["prediction", "score"]
+Axis = Literal["users", "items"]
+
+_PAIRS_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Method:
+    """Subclass this, and write `learn` and `rate`. The rest has working defaults.
+
+    Pairs come as `rows` (into `histories`, ascending) and `items` (training positions).
+    `learned` holds what `learn` returned, beside what `summary.summarise` gives every method.
+    """
+
+    lists_per_block: ClassVar[int] = 256
+
+    def __new__(cls, *_: Any, **chosen: Any) -> Self:
+        if cls.__init__ is not Method.__init__ and "__dataclass_fields__" not in cls.__dict__:
+            return super().__new__(cls)  # a subclass with an __init__ of its own
+        settings.check_names(cls, chosen)
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for name, annotation in settings.annotations(type(self)).items():
+            object.__setattr__(self, name, settings.checked(name, getattr(self, name), annotation))
+
+    def fit(self, data: Any, *, threads: int | None = None, cluster: Any = None, **reading: Any) -> "Model":
+        """Learn from anything that `simfuse.read` takes."""
+        from simfuse.model.model import fit_method
+
+        return fit_method(self, data, threads, cluster, reading)
+
+    def learn(self, ratings: Ratings) -> Learned:
+        return {}
+
+    def rate(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions
+    ) -> Floats | Estimates:
+        """Predicted ratings, unclipped; NaN where there is no evidence."""
+        return np.full(len(rows), np.nan)
+
+    def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
+        """What lists are ordered by, and the prediction on clicks; NaN where there is no evidence."""
+        return self.rating_values(learned, histories, rows, items)
+
+    def rank(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
+        """Each history's n best items by `score`. A short list is filled from `popular` afterwards."""
+        return rank_everything(self.score, learned, histories, eligible, n)
+
+    def trace(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions, of: Target
+    ) -> Trace:
+        """The parts of `rate` or of `score`."""
+        values = (self.score if of == "score" else self.rating_values)(learned, histories, rows, items)
+        known = np.flatnonzero(~np.isnan(values))
+        return Trace.of(known, Kind.MODEL, values[known])
+
+    def fall_back(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions
+    ) -> Estimates:
+        """Finite ratings for pairs without evidence. Here alone, an item may be -1: unknown."""
+        user_mean = histories.rated.row_means()[rows]
+        item_mean = np.where(items >= 0, learned["item_mean"][items], np.nan)
+        known = [~np.isnan(user_mean), ~np.isnan(item_mean)]
+        source = np.select(known, [Source.USER_MEAN, Source.ITEM_MEAN], Source.GLOBAL_MEAN)
+        return Estimates(np.select(known, [user_mean, item_mean], learned["mean"]), source.astype(np.uint8))
+
+    def memory(self, ratings: Ratings) -> int:
+        """About how many bytes `learn` needs, beyond the ratings."""
+        return 16 * len(ratings)
+
+    def rating_values(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions
+    ) -> Floats:
+        rated = self.rate(learned, histories, rows, items)
+        return np.asarray(rated.value if isinstance(rated, Estimates) else rated, np.float64)
+
+
+def rank_everything(
+    score: Callable[[Learned, Histories, Positions, Positions], Floats],
+    learned: Learned,
+    histories: Histories,
+    eligible: Eligible,
+    n: int,
+) -> Lists:
+    """Lists from scoring every allowed item for every history."""
+    width = len(eligible.allowed)
+    allowed = np.flatnonzero(eligible.allowed).astype(np.int32)
+    parts = []
+    for block in blocks_of(len(histories), max(1, _PAIRS_AT_ONCE // width)):
+        height = block.stop - block.start
+        rows = np.repeat(np.arange(height, dtype=np.int32), len(allowed))
+        scores = score(learned, histories.take(block), rows, np.tile(allowed, height))
+        table = np.empty((height, width), np.float32)
+        table[:, allowed] = np.reshape(scores, (height, len(allowed)))
+        parts.append(empty_lists(height, n))
+        cut(table, eligible.take(block), parts[-1])
+    return join_lists(parts)

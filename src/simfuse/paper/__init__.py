@@ -1,0 +1,1 @@
+"""The experiments of Wang, de Vries and Reinders (2006)."""
