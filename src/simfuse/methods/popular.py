@@ -2,14 +2,37 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from simfuse.data.interactions import Histories
+from simfuse.data.ratings import Ratings
 from simfuse.kernels.lists import Eligible, Lists, empty_lists
+from simfuse.methods import fading
 from simfuse.methods.base import Learned, Method
+from simfuse.methods.summary import popularity
 
 
 @dataclass(frozen=True)
 class Popular(Method):
-    """Offers no evidence of its own, so every list is the popular fill and every rating the fallback."""
+    """Offers no evidence of its own, so every list is the popular fill and every rating the fallback.
+
+    With a `half_life`, such as "90d", a user counts for an item by how recently they had it.
+    """
+
+    half_life: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fading.seconds_of(self.half_life)
+
+    def learn(self, ratings: Ratings) -> Learned:
+        if self.half_life is None:
+            return {}
+        clock = fading.learn_clock(ratings.interactions, fading.seconds_of(self.half_life))
+        weights = fading.cell_fading(clock, ratings.interactions, ratings.cells)
+        return popularity(
+            np.bincount(ratings.cells.columns, weights, len(ratings.items)) / len(ratings.users)
+        )
 
     def rank(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         return empty_lists(len(histories), n)
