@@ -1,6 +1,6 @@
 """What a method is: frozen settings, and functions from arrays and histories to scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -13,13 +13,13 @@ from simfuse.kernels.jit import Floats, Positions
 from simfuse.kernels.lists import Eligible, Lists, cut, empty_lists, join_lists
 from simfuse.methods import settings
 from simfuse.methods.results import Estimates, Kind, Source, Trace
+from simfuse.methods.similarity import Axis, Similarity
 
 if TYPE_CHECKING:
     from simfuse.model.model import Model
 
 Learned = dict[str, Any]  # arrays, Sparse matrices, numbers, and dicts of those
 Target = Literal["prediction", "score"]
-Axis = Literal["users", "items"]
 
 _PAIRS_AT_ONCE = 1_000_000
 
@@ -33,6 +33,7 @@ class Method:
     """
 
     lists_per_block: ClassVar[int] = 256
+    query_settings: ClassVar[tuple[str, ...]] = ()  # those that can change without learning again
 
     def __new__(cls, *_: Any, **chosen: Any) -> Self:
         if cls.__init__ is not Method.__init__ and "__dataclass_fields__" not in cls.__dict__:
@@ -84,6 +85,21 @@ class Method:
         known = [~np.isnan(user_mean), ~np.isnan(item_mean)]
         source = np.select(known, [Source.USER_MEAN, Source.ITEM_MEAN], Source.GLOBAL_MEAN)
         return Estimates(np.select(known, [user_mean, item_mean], learned["mean"]), source.astype(np.uint8))
+
+    def rate_variants(
+        self,
+        variants: Sequence[Self],
+        learned: Learned,
+        histories: Histories,
+        rows: Positions,
+        items: Positions,
+    ) -> Floats:
+        """A row of ratings for each of several methods that differ from this one only in `query_settings`."""
+        return np.array([variant.rating_values(learned, histories, rows, items) for variant in variants])
+
+    def measure(self, axis: Axis) -> Similarity:
+        """The similarity that `similar` lists neighbours by."""
+        return Similarity("cosine", shrinkage=10.0)
 
     def memory(self, ratings: Ratings) -> int:
         """About how many bytes `learn` needs, beyond the ratings."""

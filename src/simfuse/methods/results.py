@@ -69,7 +69,7 @@ class Trace(NamedTuple):
     def of(
         cls,
         pair: NDArray[Any],
-        kind: Kind,
+        kind: Kind | NDArray[Any],
         contribution: Any,
         user: Any = -1,
         item: Any = -1,

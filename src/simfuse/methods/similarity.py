@@ -1,0 +1,87 @@
+"""The named similarities, as weightings of the one product. Users and items share this code, transposed."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from simfuse.data.ratings import Ratings
+from simfuse.kernels import product
+from simfuse.kernels.centre import centred_values, inverse_norms
+from simfuse.kernels.jit import Floats, Positions
+from simfuse.kernels.product import Formula, Product, Side
+from simfuse.kernels.sparse import Sparse
+
+Axis = Literal["users", "items"]
+Name = Literal["cosine", "pearson", "adjusted-cosine", "jaccard"]
+Overlap = Literal["shared", "all"]
+
+# Centred ratings that should cancel leave this much behind, and that must not vote.
+_CENTRING_RESIDUE = 1e-7
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """Clicks have no values to centre, so on them every name but `jaccard` is the cosine with whole norms."""
+
+    name: Name = "cosine"
+    overlap: Overlap = "all"
+    shrinkage: float = 0.0
+    min_similarity: float = 0.0
+    min_overlap: int = 1
+
+    def learn(self, ratings: Ratings, axis: Axis) -> dict[str, Any]:
+        """The training users or items, ready to be compared with."""
+        profiles, index = ratings.rated, ratings.rated_by_item
+        if axis == "items":
+            profiles, index = index, profiles
+        kind, centring = self._reading(ratings.explicit)
+        feature_centres = np.nan_to_num(index.row_means()) if centring == "other" else np.zeros(index.height)
+        if centring:
+            own_centres = _own_centres(profiles, centring)
+            index = index.with_values(centred_values(index, feature_centres, own_centres))
+        scale = _left_side(profiles, feature_centres, kind, centring).scale
+        return {
+            "index": index,
+            "scale": scale,
+            "feature_centres": feature_centres,
+            "explicit": ratings.explicit,
+        }
+
+    def compare(self, space: dict[str, Any], profiles: Sparse, own: Positions, hidden: Positions) -> Product:
+        """These rows against all that `learn` prepared."""
+        kind, centring = self._reading(space["explicit"])
+        centred = centring or kind == product.SHARED_PEARSON
+        above = max(self.min_similarity, _CENTRING_RESIDUE if centred else 0.0)
+        return Product(
+            _left_side(profiles, space["feature_centres"], kind, centring),
+            Side(space["index"], space["scale"]),
+            Formula(kind, float(self.shrinkage), self.min_overlap, float(above)),
+            own,
+            hidden,
+        )
+
+    def _reading(self, explicit: bool) -> tuple[int, str]:
+        """The product's formula, and whose means are taken off first: "own", "other" or none."""
+        if self.name == "jaccard":
+            return product.JACCARD, ""
+        if not explicit:
+            return product.SCALED, ""
+        if self.name == "pearson" and self.overlap == "shared":
+            return product.SHARED_PEARSON, ""
+        kind = product.SHARED_COSINE if self.overlap == "shared" else product.SCALED
+        return kind, {"cosine": "", "pearson": "own", "adjusted-cosine": "other"}[self.name]
+
+
+def _own_centres(profiles: Sparse, centring: str) -> Floats:
+    return np.nan_to_num(profiles.row_means()) if centring == "own" else np.zeros(profiles.height)
+
+
+def _left_side(profiles: Sparse, feature_centres: Floats, kind: int, centring: str) -> Side:
+    if kind == product.JACCARD:
+        return Side(profiles, profiles.lengths().astype(np.float64))
+    if centring:
+        profiles = profiles.with_values(
+            centred_values(profiles, _own_centres(profiles, centring), feature_centres)
+        )
+    return Side(profiles, inverse_norms(profiles))
