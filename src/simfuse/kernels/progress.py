@@ -1,9 +1,10 @@
-"""A progress bar on standard error, for work that a person at a terminal is waiting on."""
+"""What a waiting person sees on standard error: progress bars, and that the first run is compiling."""
 
 import sys
 import time
 from collections.abc import Iterator
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 Step = TypeVar("Step")
 
@@ -28,3 +29,24 @@ def track(steps: Iterator[Step], total: int, label: str) -> Iterator[Step]:
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         yield from bar.track(steps, total, completed=done, description=label)
+
+
+def announce_compiling() -> AbstractContextManager[Any]:
+    """Say once that kernels are being compiled, if any is not in the cache."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                self.said = True
+                print(
+                    "Compiling for this machine. It takes some seconds, the first time only.", file=sys.stderr
+                )
+
+        def on_end(self, _: Any) -> None:
+            """Numba requires it."""
+
+    listening: AbstractContextManager[Any] = event.install_listener("numba:compile", Announcer())
+    return listening

@@ -1,0 +1,3 @@
+from simfuse.cli.main import main
+
+main()

@@ -1,0 +1,43 @@
+"""`simfuse fit`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simfuse.cli.flags import Data, Fitting
+from simfuse.cli.output import printable
+from simfuse.cli.sources import is_saved, open_model
+from simfuse.data.options import ReadOptions
+from simfuse.errors import SimfuseError
+
+
+def fit(
+    data: Data,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    fitting: Fitting,
+    reading: ReadOptions,
+) -> None:
+    """Learn a model from a file, and save it."""
+    check_destination(output)
+    started = time.monotonic()
+    model = open_model(data, fitting, reading)
+    if model.recent.events:
+        model = model.refit()
+    model.save(output)
+    print_summary(model.summary(), output, started)
+
+
+def check_destination(output: Path) -> None:
+    """Before the work, not after it. Only another model is overwritten: any other file may be someone's data."""
+    if not output.parent.is_dir():
+        raise SimfuseError(f"There is no folder {output.parent} to save the model in.")
+    if output.exists() and output.stat().st_size and not (output.is_file() and is_saved(str(output))):
+        raise SimfuseError(f"{output} exists and is not a model: choose another name, such as model.simfuse.")
+
+
+def print_summary(summary: dict[str, str], output: Path, started: float) -> None:
+    saved = f"{output} ({output.stat().st_size / 1e6:,.1f} MB, after {time.monotonic() - started:,.1f} s)"
+    for name, text in (summary | {"saved": saved}).items():
+        print(f"{name:<7}{printable(text)}")

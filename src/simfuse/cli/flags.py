@@ -1,0 +1,129 @@
+"""Flags that several commands share. A command takes a whole group as one dataclass parameter.
+
+Nothing under cli/ imports NumPy, Numba or Polars at the top of a file, so that `--help` is instant.
+"""
+
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_type_hints
+
+import typer
+
+from simfuse.errors import SimfuseError
+
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="A saved model, or a data file to fit on the spot.")
+]
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A file of ratings, clicks or purchases; - for standard input.")
+]
+Length = Annotated[int, typer.Option("-n", "--n", min=1, metavar="N", help="The length of each list.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Stop at an unknown id in a file, instead of falling back.")
+]
+
+_THREAD_VARIABLES = (
+    "POLARS_MAX_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+def flag(description: str, metavar: str | None = None, default: Any = None, short: str | None = None) -> Any:
+    return field(default=default, metadata={"help": description, "metavar": metavar, "short": short})
+
+
+@dataclass(frozen=True)
+class Fitting:
+    model: str | None = flag(
+        "A model and its settings, as in item-knn:k=30. Default: learned-fusion.", "NAME"
+    )
+    half_life: str | None = flag("Let old events fade: 90d, 12h, 2y.", "TIME")
+
+
+@dataclass(frozen=True)
+class Output:
+    output: Path | None = flag(
+        "Write to a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.", "FILE", short="-o"
+    )
+    format: Literal["table", "csv", "json"] | None = flag("Default: a table in a terminal, CSV in a pipe.")
+
+
+@dataclass(frozen=True)
+class ListFlags:
+    only: Path | None = flag("List only the items in this file.", "FILE")
+    exclude: Path | None = flag("Never list the items, or the user,item pairs, in this file.", "FILE")
+    where: list[str] | None = flag(
+        "Only items with this attribute, as in genres=Comedy. Repeats.", "NAME=VALUE"
+    )
+    include_seen: bool = flag("Also list what the user already has.", default=False)
+    rank_by: Literal["score", "rating"] = flag("rating orders by the prediction alone.", default="score")
+    why: bool = flag("Add the strongest reason to each row.", default=False)
+
+    def keywords(self) -> dict[str, Any]:
+        where: dict[str, list[str]] = {}
+        for condition in self.where or []:
+            name, equals, value = condition.partition("=")
+            if not equals:
+                raise SimfuseError(f"Write --where as NAME=VALUE, as in genres=Comedy, not {condition!r}.")
+            where.setdefault(name.strip(), []).append(value.strip())
+        return vars(self) | {"where": where}
+
+
+@dataclass(frozen=True)
+class _Running:
+    threads: int | None = flag("How many cores to use. Default: all.", "N")
+    cluster: str | None = flag("Run on the Dask scheduler at this address.", "ADDRESS")
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Spell out each dataclass parameter as its flags, and add `--threads` and `--cluster`."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)} | {
+        "running": _Running
+    }
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{setting.name: values.pop(setting.name) for setting in fields(group)})
+        running = values.pop("running")
+        if running.threads is not None and running.threads > 0:
+            os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(running.threads)))  # read once, at import
+
+        from simfuse.kernels.executor import using
+        from simfuse.kernels.progress import announce_compiling
+
+        with using(running.threads, running.cluster), announce_compiling():
+            command(**values)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.name not in groups]
+    parameters += [parameter for group in groups.values() for parameter in _parameters(group)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _parameters(group: type) -> list[inspect.Parameter]:
+    hints, parameters = get_type_hints(group), []
+    for setting in fields(group):
+        names = filter(None, [setting.metadata.get("short"), "--" + setting.name.replace("_", "-")])
+        option = typer.Option(*names, help=setting.metadata["help"], metavar=setting.metadata["metavar"])
+        annotation = Annotated[hints[setting.name], option]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(
+                setting.name, inspect.Parameter.KEYWORD_ONLY, default=setting.default, annotation=annotation
+            )
+        )
+    return parameters
+
+
+def exactly_one(**given: object) -> None:
+    if sum(value not in (None, False) for value in given.values()) != 1:
+        raise SimfuseError(f"Give exactly one of {', '.join('--' + name for name in given)}.")

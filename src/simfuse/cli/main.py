@@ -1,0 +1,60 @@
+"""The `simfuse` command. A user's mistake exits with 2 and one sentence."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from simfuse import __version__
+from simfuse.cli import queries
+from simfuse.cli.fit import fit
+from simfuse.cli.flags import with_flag_groups
+from simfuse.cli.output import say
+from simfuse.errors import SimfuseError
+
+COMMANDS = [
+    queries.recommend,
+    queries.predict,
+    queries.similar,
+    queries.audience,
+    queries.explain,
+    fit,
+]
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in COMMANDS:
+    app.command()(with_flag_groups(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"simfuse {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Predicted ratings, top-N lists and mutual matches from a file of ratings, clicks or purchases."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="simfuse")
+    except SimfuseError as error:
+        say(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
+        sys.exit(2)
+    except MemoryError:
+        say("Error: Out of memory: use less data, smaller settings or a larger machine.")
+        sys.exit(2)

@@ -1,0 +1,78 @@
+"""Opens what a command is pointed at: a saved model, or data."""
+
+from typing import TYPE_CHECKING, Any
+
+from simfuse.cli.flags import Fitting
+from simfuse.cli.output import say
+from simfuse.data.options import ReadOptions
+from simfuse.errors import SimfuseError
+
+if TYPE_CHECKING:
+    from simfuse.data.ratings import Ratings
+    from simfuse.methods.base import Method
+    from simfuse.model.model import Model
+
+
+def given(reading: ReadOptions) -> dict[str, Any]:
+    """The reading options that were set, as keywords."""
+    return {name: value for name, value in vars(reading).items() if value not in (None, [], False)}
+
+
+def is_saved(source: str) -> bool:
+    from simfuse.model.storage import is_model_file
+
+    return source.endswith(".simfuse") or is_model_file(source)
+
+
+def chosen_method(fitting: Fitting, otherwise: "Method | None" = None) -> "Method":
+    from simfuse.methods.registry import resolve
+
+    return resolve(
+        fitting.model or otherwise, **({"half_life": fitting.half_life} if fitting.half_life else {})
+    )
+
+
+def open_ratings(source: str, reading: ReadOptions) -> "Ratings":
+    """A data file, with a note on how it was read, or the data inside a saved model."""
+    from simfuse.data.read import read
+
+    if is_saved(source):
+        model = _open_saved(source, reading)
+        return model.recent.applied_to(model.ratings)
+    ratings = read(source, **given(reading))
+    for note in ratings.reading.get("notes", []):
+        say(note)
+    return ratings
+
+
+def open_model(source: str, fitting: Fitting, reading: ReadOptions) -> "Model":
+    """Data is fitted on the spot, and so is a saved model's data if another model is asked for."""
+    method = chosen_method(fitting) if fitting.model or not is_saved(source) else None  # imports a user's own
+    if not is_saved(source):
+        assert method is not None
+        return method.fit(open_ratings(source, reading))
+    model = _open_saved(source, reading)
+    method = chosen_method(fitting, model.method)
+    return model if method == model.method else method.fit(model.recent.applied_to(model.ratings))
+
+
+def _open_saved(source: str, reading: ReadOptions) -> "Model":
+    from simfuse.api import load
+    from simfuse.model.model import Model
+
+    model = load(source)
+    if not isinstance(model, Model):
+        raise SimfuseError(f"{source} holds a matcher: use it with `simfuse match`.")
+    options = given(reading)
+    items = options.pop("items", None)
+    for name, value in options.items():
+        if value != getattr(model.ratings.options, name):
+            flag = "--" + name.replace("_", "-")
+            raise SimfuseError(
+                f"{flag} says how to read a data file, but {source} is a saved model: leave it out."
+            )
+    if items is None:
+        return model
+    from simfuse.data.read import read
+
+    return model.with_catalogue(read(model.ratings, items=items).catalogue)

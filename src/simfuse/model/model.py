@@ -1,0 +1,251 @@
+"""The one fitted model, whatever its method."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from simfuse.data.catalogue import Catalogue
+from simfuse.data.ids import as_ids, id_text
+from simfuse.data.ratings import Ratings
+from simfuse.errors import SimfuseError
+from simfuse.kernels.executor import using
+from simfuse.kernels.jit import Mask
+from simfuse.kernels.product import Nearest, Product, stream_nearest
+from simfuse.kernels.sparse import empty
+from simfuse.methods import registry
+from simfuse.methods.base import Learned, Method, Target
+from simfuse.methods.similarity import Axis
+from simfuse.methods.voters import compare_items
+from simfuse.model import listing, names, parts, people, predicting, reasons, storage
+from simfuse.model.frames import Frames
+from simfuse.model.listing import ListOptions, checked_length
+from simfuse.model.people import People
+from simfuse.model.recent import Recent
+from simfuse.model.scorer import Scorer
+
+
+class Model:
+    """Answers by id or title, in Polars frames. `simfuse.fit` and `simfuse.load` make one.
+
+    An unknown id gets a fallback that the `source` column names, unless `strict` is set.
+    """
+
+    def __init__(self, scorer: Scorer, ratings: Ratings, recent: Recent | None = None) -> None:
+        self.scorer = scorer
+        self.ratings = ratings
+        self.recent = recent or Recent()
+        self.available: Mask = np.ones(len(ratings.items), bool)  # the items that lists may hold
+        self._frames = Frames(ratings)
+
+    @property
+    def method(self) -> Method:
+        return self.scorer.method
+
+    @property
+    def name(self) -> str:
+        """The model and its settings, as `--model` takes them."""
+        return registry.describe(self.method)
+
+    def recommend(
+        self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False, **options: Any
+    ) -> pl.DataFrame:
+        """The n best items for one user, for a list of users, for a `history`, or with neither for a newcomer.
+
+        A history is `{item: rating}`, a list of liked items, or a file. The options are `only`, `exclude`,
+        `where`, `include_seen`, `rank_by` and `why`.
+        """
+        return _joined(self.stream_lists(self.people(user, history, strict), n, **options))
+
+    def recommend_all(
+        self, n: int = 10, *, threads: int | None = None, cluster: Any = None, **options: Any
+    ) -> pl.DataFrame:
+        """`recommend` for every user."""
+        with using(threads, cluster):
+            return _joined(self.stream_lists(None, n, **options))
+
+    def stream_lists(
+        self, asked: People | None = None, n: int = 10, **options: Any
+    ) -> Iterator[pl.DataFrame]:
+        """Lists a batch at a time, for everyone by default, so that memory does not grow with the output."""
+        asked = asked or people.everyone(self.ratings, self.recent)
+        chosen = ListOptions.of(options, self.ratings.explicit)
+        eligible = listing.eligible_items(self.ratings, asked, chosen, self.available)
+        blocks = listing.stream_lists(self.scorer, asked.histories, eligible, n, chosen)
+        return (self._frames.lists(asked.ids, listed) for listed in blocks)
+
+    def predict(
+        self, pairs: Any, *, distribution: bool = False, strict: bool = False, threads: int | None = None
+    ) -> pl.DataFrame:
+        """A prediction for each row of a frame, file or list of user and item, in order."""
+        with using(threads):
+            return _joined(self.stream_predictions(pairs, distribution=distribution, strict=strict))
+
+    def stream_predictions(
+        self, pairs: Any, *, distribution: bool = False, strict: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """`predict`, a batch at a time."""
+        from simfuse.data.queries import read_pairs
+
+        table = read_pairs(pairs, self.ratings.options)
+        return predicting.stream_predictions(
+            self.scorer, self._frames, self.recent, table, distribution, strict
+        )
+
+    def similar_items(self, item: Any = None, n: int = 10, *, strict: bool = False) -> pl.DataFrame:
+        """The n items most like this one, or like each item if none is named. An unknown item has none."""
+        return _joined(self.stream_similar_items(item, n, strict=strict))
+
+    def stream_similar_items(
+        self, item: Any = None, n: int = 10, *, strict: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """`similar_items`, a batch at a time."""
+        if item is None:
+            items = np.arange(len(self.ratings.items))
+        else:
+            named = item if isinstance(item, list | tuple) else [item]
+            items = np.array([names.find_item(self.ratings, name, strict) for name in named], np.int64)
+            items = items[items >= 0]
+        space, by_item = self._item_space, self.ratings.rated_by_item
+        product = compare_items(self.method.measure("items"), space, by_item, items)
+        return self._neighbours("items", self.ratings.items.take(items), product, n)
+
+    def similar_users(
+        self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False
+    ) -> pl.DataFrame:
+        """The n users most like this one."""
+        ids, histories = self.people(user, history, strict)
+        product = self.method.measure("users").compare(
+            self._user_space, histories.rated, histories.own, histories.hidden
+        )
+        return _joined(self._neighbours("users", ids, product, n))
+
+    def audience(
+        self, item: Any, n: int = 10, *, include_seen: bool = False, strict: bool = False
+    ) -> pl.DataFrame:
+        """The n users to offer this item to, by the score that it would have in their lists."""
+        position = names.find_item(self.ratings, item, strict)
+        ids, histories = people.everyone(self.ratings, self.recent)
+        n = checked_length(n, len(ids))
+        rows, scores = predicting.audience(self.scorer, self.ratings, histories, position, n, include_seen)
+        asked = names.echoed(self.ratings.items, as_ids([item]), np.array([position]))
+        ranks = np.arange(1, len(rows) + 1, dtype=np.int32)
+        frame = pl.DataFrame(
+            {"item": asked.gather(0 * rows), "rank": ranks, "user": ids.gather(rows), "score": scores}
+        )
+        catalogue = self.ratings.catalogue
+        titled = catalogue is not None and catalogue.has_titles
+        return frame.with_columns(catalogue.column("title", frame["item"])) if catalogue and titled else frame
+
+    def explain(
+        self, user: Any, item: Any, of: Target = "prediction", *, history: Any = None, strict: bool = False
+    ) -> pl.DataFrame:
+        """The baseline, ratings and neighbours behind a prediction or a list score. The contributions sum to it."""
+        if of not in ("prediction", "score"):
+            raise SimfuseError(f"`of` is prediction or score, not {of!r}.")
+        ids, histories = self.people(user, history, strict)
+        if len(ids) != 1:
+            raise SimfuseError("An explanation is for one user at a time.")
+        trace = reasons.account(self.scorer, histories, names.find_item(self.ratings, item, strict), of)
+        return self._frames.explanation(trace, ids)
+
+    def update(self, events: Any) -> Self:
+        """Take in new events. Their users' answers change at once; new items wait for `refit`."""
+        from simfuse.model.events import checked_events
+
+        self.recent.add(checked_events(events, self.ratings, self.scorer.learned))
+        return self
+
+    def forget(self, user: Any) -> Self:
+        """Hide a user at once, from other people's neighbours too. `refit` and `save` erase them."""
+        row = self.ratings.users.find(user)
+        self.recent.forget(id_text(self.ratings.users[row] if row >= 0 else user), row)
+        return self
+
+    def refit(self, *, threads: int | None = None, cluster: Any = None) -> "Model":
+        """A new model with the same settings, from the training data and everything since."""
+        return fit_method(self.method, self.recent.applied_to(self.ratings), threads, cluster, {})
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write one file, atomically. If a user was forgotten, a refitted model is saved, without them."""
+        storage.write(path, {"kind": "model"} | (self.refit() if len(self.recent.hidden) else self).to_tree())
+
+    def to_tree(self) -> storage.Tree:
+        return {
+            "ratings": parts.ratings_tree(self.ratings),
+            "recent": self.recent.frame(),
+        } | parts.scorer_tree(self.scorer)
+
+    @classmethod
+    def from_tree(cls, tree: storage.Tree) -> "Model":
+        model = cls(parts.scorer_from(tree), parts.ratings_from(tree["ratings"]))
+        model.recent.add(tree["recent"])
+        return model
+
+    def with_catalogue(self, catalogue: Catalogue | None) -> "Model":
+        """The same model with other titles and attributes."""
+        return Model(self.scorer, replace(self.ratings, catalogue=catalogue), self.recent)
+
+    def people(self, user: Any = None, history: Any = None, strict: bool = False) -> People:
+        """The histories of these users, or of someone given by a history."""
+        if user is None or history is not None:
+            return people.visitor(
+                self.ratings, self.recent, user, history, self.scorer.learned["high"], strict
+            )
+        return people.people(self.ratings, self.recent, user, strict)
+
+    def summary(self) -> dict[str, str]:
+        ratings, learned = self.ratings, self.scorer.learned
+        scale = (
+            f"ratings from {learned['low']:g} to {learned['high']:g}" if ratings.explicit else "interactions"
+        )
+        return {
+            "model": self.name,
+            "data": f"{len(ratings):,} {scale}",
+            "users": f"{len(ratings.users):,}",
+            "items": f"{len(ratings.items):,}",
+        }
+
+    def __repr__(self) -> str:
+        return "<Model {model}: {data}, {users} users × {items} items>".format_map(self.summary())
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        rows = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in self.summary().items())
+        return f"<table>{''.join(rows)}</table>"
+
+    @cached_property
+    def _item_space(self) -> Learned:
+        return self.method.measure("items").learn(self.ratings, "items")
+
+    @cached_property
+    def _user_space(self) -> Learned:
+        return self.method.measure("users").learn(self.ratings, "users")
+
+    def _neighbours(self, axis: Axis, ids: pl.Series, product: Product, n: int) -> Iterator[pl.DataFrame]:
+        n = checked_length(n, product.right.matrix.width)
+        if len(ids) == 0:
+            return iter([self._frames.neighbours(axis, ids, Nearest(empty(0, 0), np.empty(0, np.int32)))])
+        return (
+            self._frames.neighbours(axis, ids[rows], part)
+            for rows, part in stream_nearest(product, n, counted=True)
+        )
+
+
+def fit_method(
+    method: Method, data: Any, threads: int | None, cluster: Any, reading: dict[str, Any]
+) -> Model:
+    from simfuse.data.read import read
+
+    with using(threads, cluster):
+        ratings = read(data, **reading)
+        return Model(Scorer.fit(method, ratings), ratings)
+
+
+def _joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    first, *rest = frames
+    return pl.concat([first, *rest], rechunk=True) if rest else first

@@ -1,0 +1,107 @@
+"""A learned method with its fallbacks: histories in, finite arrays out. It knows nothing of ids."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from simfuse.data.interactions import Histories
+from simfuse.data.ratings import Ratings
+from simfuse.kernels.jit import Floats, Positions
+from simfuse.kernels.lists import Eligible, Lists, extend
+from simfuse.methods.base import Learned, Method, Target, rank_everything
+from simfuse.methods.results import Estimates, Kind, Source, Trace
+from simfuse.methods.summary import summarise
+from simfuse.model.memory import require_memory
+
+RankBy = Literal["score", "rating"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Pairs come as `rows` (into `histories`, ascending) and `items` (training positions, or -1)."""
+
+    method: Method
+    learned: Learned
+
+    @classmethod
+    def fit(cls, method: Method, ratings: Ratings) -> "Scorer":
+        require_memory(method.memory(ratings), f"Fitting {len(ratings):,} ratings")
+        return cls(method, summarise(ratings) | method.learn(ratings))
+
+    def estimate(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
+        """Predictions on the rating scale, or scores on clicks, each with its `source`."""
+        if not histories.explicit:
+            return self.scores(histories, rows, items)
+        return self.completed(self._rated(histories, rows, items), histories, rows, items)
+
+    def completed(
+        self, rated: Estimates, histories: Histories, rows: Positions, items: Positions
+    ) -> Estimates:
+        """A method's ratings, with fallbacks in the gaps, clipped to the scale."""
+        value, source, low, high = rated
+        source = np.zeros(len(rows), np.uint8) if source is None else source
+        gaps = ~np.isfinite(value)
+        if gaps.any():
+            fallback = self.method.fall_back(self.learned, histories, rows[gaps], items[gaps])
+            value, source = value.copy(), source.copy()
+            for whole, part in zip((value, source, low, high), fallback, strict=True):
+                if whole is not None:
+                    whole[gaps] = part
+        if low is None or high is None:
+            return Estimates(self._clipped(value), source)
+        return Estimates(self._clipped(value), source, self._clipped(low), self._clipped(high))
+
+    def scores(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
+        """List scores. Without evidence: an item's popularity for a newcomer, and 0 for anyone else."""
+        known = items >= 0
+        value = np.full(len(rows), np.nan)
+        if known.any():
+            value[known] = self.method.score(self.learned, histories, rows[known], items[known])
+        gaps = ~np.isfinite(value)
+        newcomer = histories.cells.lengths()[rows[gaps]] == 0
+        value[gaps] = np.where(newcomer & known[gaps], self.learned["popularity"][items[gaps]], 0.0)
+        return Estimates(value, gaps * np.uint8(Source.POPULAR))
+
+    def lists(
+        self, histories: Histories, eligible: Eligible, n: int, rank_by: RankBy = "score"
+    ) -> tuple[Lists, Positions]:
+        """Top-n lists, and how many places of each came from the method. The rest are popular items."""
+        if rank_by == "rating":
+            lists = rank_everything(self._unclipped, self.learned, histories, eligible, n)
+        else:
+            lists = self.method.rank(self.learned, histories, eligible, n)
+        ranked = lists.lengths.copy()
+        if ranked.min() < n:
+            # A popularity is at most 1, so this puts the filling below all that the method ranked.
+            last = lists.scores[np.arange(len(ranked)), ranked - 1]
+            offsets = np.where(ranked > 0, np.minimum(last, 0.0) - 1, 0.0)
+            extend(self.learned["popular_order"], self.learned["popularity"], offsets, eligible, lists)
+        return lists, ranked
+
+    def trace(self, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
+        """The method's own account of these pairs. Those that it has no evidence for are left out."""
+        known = np.flatnonzero(items >= 0).astype(np.int32)
+        if len(known) == 0:
+            return Trace.of(known, Kind.MODEL, 0.0)
+        of = of if histories.explicit else "score"
+        trace = self.method.trace(self.learned, histories, rows[known], items[known], of)
+        return trace._replace(pair=known[trace.pair])
+
+    def _rated(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
+        known = items >= 0
+        if len(rows) and known.all():
+            rated = self.method.rate(self.learned, histories, rows, items)
+            return rated if isinstance(rated, Estimates) else Estimates(np.asarray(rated, np.float64))
+        whole = self.method.fall_back(self.learned, histories, rows, items)
+        if known.any():
+            for column, part in zip(whole, self._rated(histories, rows[known], items[known]), strict=True):
+                if column is not None:
+                    column[known] = Source.MODEL if part is None else part
+        return whole
+
+    def _unclipped(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
+        return self._rated(histories, rows, items).value
+
+    def _clipped(self, values: Floats) -> Floats:
+        return np.minimum(np.maximum(values, self.learned["low"]), self.learned["high"])
