@@ -1,0 +1,82 @@
+"""The items file: ids, titles and other attributes."""
+
+from typing import Any
+
+import polars as pl
+
+from simfuse.data import limits, names
+from simfuse.data.catalogue import Catalogue
+from simfuse.data.columns import by_name
+from simfuse.data.options import ReadOptions
+from simfuse.data.table import Table, distinct_names, is_date, is_number
+from simfuse.errors import SimfuseError
+
+
+def read_items(source: Any, options: ReadOptions) -> Catalogue:
+    """From a file, a frame, or a dict from id to title."""
+    if isinstance(source, Catalogue):
+        return source
+    if isinstance(source, dict) and all(isinstance(title, str) for title in source.values()):
+        source = {"item": list(source), "title": list(source.values())}
+    # One --encoding serves both files, but must not garble a titles file that is already UTF-8.
+    table = _open(source, options)
+    if table.empty:
+        raise SimfuseError(f"There are no items in {table.name}.")
+    keys = {column: names.key(table.names[column]) for column in table.columns}
+    item = _item_column(table, keys, options)
+    others = [column for column in table.columns if column != item]
+    title = _title_column(table, {column: keys[column] for column in others}, options)
+    labels = {item: "item"} | ({} if title is None else {title: "title"})
+    labels |= {column: table.names[column] or str(column + 1) for column in others if column != title}
+    if not table.has_header and len(others) == 2 and title == others[0]:
+        labels[others[1]] = "genres" if any("|" in cell for cell in table.cells(others[1])) else "3"
+    loaded = table.load_text(labels)
+    cells = [table.ids(loaded[column]) if column == item else table.tidy(loaded[column]) for column in labels]
+    frame = pl.DataFrame(dict(zip(distinct_names(labels.values()), cells, strict=True))).drop_nulls("item")
+    if title is not None:
+        longest = frame.select(pl.col("title").str.len_chars().max()).item() or 0
+        limits.check(table.name, longest, limits.FIELD_CHARACTERS, "characters in a title")
+    return Catalogue.of(frame)
+
+
+def _open(source: Any, options: ReadOptions) -> Table:
+    expected = (options.item_col, options.title_col)
+    return Table(source, ReadOptions(encoding=options.encoding), expected=expected)
+
+
+def _item_column(table: Table, keys: dict[int, str], options: ReadOptions) -> int:
+    if not table.has_header:
+        return table.columns[0]
+    wanted = names.key(options.item_col or "")
+    for likely in ({wanted} - {""}, {"item", "itemid"}):
+        if found := [column for column, key in keys.items() if key in likely]:
+            return found[-1] if likely == {"item", "itemid"} and keys[found[-1]] == "itemid" else found[0]
+    # An `artist` beside a `track_id` is an attribute: ids do not repeat.
+    unique = [at for at in table.columns if len(set(table.cells(at))) > 0.9 * len(table.cells(at))]
+    for likely in ({key for key in names.ITEMS if key.endswith("id")} | {"id"}, names.ITEMS):
+        if found := [column for column in unique or table.columns if keys[column] in likely]:
+            return found[0]
+    named = by_name(table, "item", [at for at in table.columns if keys[at] not in names.TITLES])
+    return named if named is not None else next((at for at in table.columns if keys[at]), table.columns[0])
+
+
+def _title_column(table: Table, keys: dict[int, str], options: ReadOptions) -> int | None:
+    if options.title_col is not None:
+        try:
+            return table.find(options.title_col, "title_col")
+        except SimfuseError:
+            return None  # it names a column of the data, or is reported there
+    for likely in ({"title"}, names.TITLES, names.ITEMS, names.DESCRIPTIONS):
+        for column, key in keys.items():
+            if key in likely and (likely is not names.ITEMS or _holds_words(table.cells(column))):
+                return column
+    return next(
+        (at for at, key in keys.items() if key not in names.KNOWN and _holds_words(table.cells(at))), None
+    )
+
+
+def _holds_words(cells: list[str]) -> bool:
+    """Mostly distinct text, unlike a year or a category."""
+    return 2 * len({cell for cell in cells if cell and not is_number(cell) and not is_date(cell)}) > len(
+        cells
+    )

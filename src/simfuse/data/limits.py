@@ -1,0 +1,22 @@
+"""How large an input may be. docs/reading.md states the same figures."""
+
+from simfuse.errors import SimfuseError
+
+ROWS = 500_000_000
+COLUMNS = 100_000
+LINE_BYTES = 8 << 20
+FIELD_CHARACTERS = 10_000  # of an id or a title
+EXPANSION = 200  # times its compressed size, once a file has grown past FREE_EXPANSION_BYTES
+FREE_EXPANSION_BYTES = 128 << 20
+
+
+def check(name: str, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise SimfuseError(f"{name} is past the limit of {limit:,} {what}.")
+
+
+def check_expansion(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, EXPANSION * packed):
+        raise SimfuseError(
+            f"{name} expands past the limit of {EXPANSION} times its size; if you trust it, unpack it first."
+        )

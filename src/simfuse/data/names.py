@@ -1,0 +1,81 @@
+"""The names that people give their columns. Case, spaces and punctuation do not count."""
+
+import re
+import unicodedata
+
+
+def _ids(words: str) -> frozenset[str]:
+    endings = ("", "id", "idx", "index", "no", "nr", "num", "number", "code", "key", "uuid")
+    return frozenset(
+        name for word in words.split() for name in (*(word + end for end in endings), "id" + word, word + "s")
+    )
+
+
+def _names(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+USERS = _ids(
+    "user customer cust client member visitor reviewer rater reader viewer listener buyer shopper player "
+    "student person subscriber critic liker voter mentor sender follower usuario utilisateur benutzer kunde"
+) | _names("uid iduser")
+ITEMS = _ids(
+    "item movie film product article book song track artist album game anime business restaurant place venue "
+    "poi video show course recipe joke beer wine hotel content post listing job repo stock sku isbn mentee "
+    "receiver recipient followee ratee producto produit produkt artikel pelicula"
+) | _names("iid asin parentasin ean upc appid prodid")
+TITLES = _names(
+    "title name itemname itemtitle movietitle moviename filmtitle productname producttitle booktitle "
+    "trackname songname artistname gamename lineitemname titel titre titulo"
+)
+DESCRIPTIONS = _names("description productdescription itemdescription label")
+RATINGS = _ids("rating") | _names(
+    "score stars star rate grade vote overall bookrating userrating movierating starrating reviewscore "
+    "reviewrating preference pref answer decision dec like bewertung note nota calificacion valoracion"
+)
+STRENGTHS = _names(
+    "quantity qty count counts cnt plays playcount playcounts listens listencount purchases purchasecount "
+    "purchased bought clicks click clicked clickcount views viewcount visits visitcount units unitssold "
+    "strength confidence frequency freq times n playtime playtimeforever hours hoursplayed minutes "
+    "watchtime checkins interactions orderquantity quantityordered lineitemquantity menge anzahl cantidad "
+    "quantite"
+)
+VALUES = _names("value weight label liked response feedback")  # their look says which kind they are
+EVENTS = _names("event eventtype eventname action actiontype behavior behaviour behaviortype interaction")
+TIMES = _names(
+    "timestamp ts datetime unixtime unixtimestamp unixreviewtime epoch eventtime eventtimestamp createdat "
+    "ratedat timestampms"
+)
+DATES = _names(
+    "date when day invoicedate orderdate purchasedate reviewdate ratingdate eventdate transactiondate "
+    "orderedat datum fecha"
+)
+
+# For each role, sets of names from the likeliest down.
+ROLES: dict[str, tuple[frozenset[str], ...]] = {
+    "user": (
+        USERS,
+        _names("username customername customeremail email login from fromid source sourceid src user1 usera"),
+        _ids("session order invoice basket transaction receipt playlist"),
+    ),
+    "item": (
+        ITEMS,
+        _names("to toid target targetid dst rated ratedid partner partnerid user2 userb"),
+        _names("liked likedid url page"),
+        TITLES,
+    ),
+    "rating": (RATINGS, STRENGTHS, VALUES),
+    "time": (TIMES, DATES, _names("time")),
+    "event": (EVENTS,),
+}
+KNOWN = frozenset().union(
+    *(names for tiers in ROLES.values() for names in tiers),
+    DESCRIPTIONS,
+    _names("id genre genres category year price group pool capacity rank"),
+)
+
+
+def key(name: str) -> str:
+    """`Customer ID`, `customer_id` and RecBole's `customer_id:token` are all `customerid`."""
+    plain = unicodedata.normalize("NFKD", name).casefold()
+    return re.sub(r":(token|float)\w*$|[\W_]", "", plain)

@@ -1,0 +1,143 @@
+"""The small files of a query: pairs to predict, lists of ids, a history, exclusions."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import polars as pl
+
+from simfuse.data import names
+from simfuse.data.columns import by_name
+from simfuse.data.feedback import parse_values
+from simfuse.data.ids import as_ids
+from simfuse.data.options import ReadOptions
+from simfuse.data.table import Table, is_file
+from simfuse.errors import SimfuseError
+
+
+def read_pairs(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
+    """`user` and `item`, a row for each row of the source. `options` are those of the training data."""
+    options = options or ReadOptions()
+    table = Table(source, expected=(options.user_col, options.item_col))
+    if table.empty:
+        return pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64})
+    return _ids(table, _pair_columns(table, options))
+
+
+def read_ids(source: Any, axis: Literal["user", "item"]) -> pl.Series:
+    """The ids in a file, a frame or any iterable, in order."""
+    if _is_list(source):
+        values = source.drop_nulls() if isinstance(source, pl.Series) else _values(source)
+        return as_ids(values).alias(axis)
+    table = _open_list(source)
+    if table.empty:
+        return pl.Series(axis, dtype=pl.Int64)
+    column = by_name(table, axis, table.columns)
+    if column is None and table.has_header and len(table.columns) > 1:
+        column = next((at for at in table.columns if names.key(table.names[at]) == "id"), None)
+        if column is None:
+            raise SimfuseError(f"{table.name} needs one column of ids, or a column named {axis}.")
+    return _ids(table, {axis: table.columns[0] if column is None else column})[axis]
+
+
+def read_history(source: Any) -> pl.DataFrame:
+    """`item` (ids or titles) and `value`, null where none is given."""
+    if hasattr(source, "to_dict") and getattr(source, "ndim", 2) == 1 and source.dtype.kind == "f":
+        source = source.to_dict()  # a pandas Series of ratings, indexed by item
+    if isinstance(source, Mapping) and not any(isinstance(one, list) for one in source.values()):
+        source = list(source.items())
+    elif _is_list(source):
+        source = [one if isinstance(one, tuple | list | Mapping) else (one, None) for one in _values(source)]
+    table = _open_list(source)
+    if table.empty:
+        return pl.DataFrame(schema={"item": pl.Int64, "value": pl.Float32})
+    item = by_name(table, "item", table.columns)
+    item = table.columns[0] if item is None else item
+    others = [column for column in table.columns if column != item]
+    value = by_name(table, "rating", others)
+    if value is None and others and (not table.has_header or len(others) == 1):
+        value = others[0] if names.key(table.names[others[0]]) not in names.KNOWN else None
+    if value is None:
+        return _ids(table, {"item": item}).with_columns(value=pl.lit(None, pl.Float32))
+    loaded = table.load_text([item, value])
+    values = parse_values(loaded[value], ReadOptions(), lambda row, why: table.error(row, value, why))
+    history = pl.DataFrame({"item": table.ids(loaded[item]), "value": values}).drop_nulls("item")
+    return history.with_columns(item=as_ids(history["item"]))
+
+
+def read_exclusions(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
+    """A column `item`, and before it `user` if the source holds pairs."""
+    options = options or ReadOptions()
+    if _is_list(source) and not isinstance(source, pl.Series):
+        source = _values(source)
+    if _is_list(source) and not any(isinstance(one, tuple | list | Mapping) for one in source[:1]):
+        return read_ids(source, "item").to_frame()
+    table = _open_list(source, (options.user_col, options.item_col))
+    if table.empty:
+        return pl.DataFrame(schema={"item": pl.Int64})
+    item = _find(table, "item", options.item_col, table.columns)
+    others = [column for column in table.columns if column != item]
+    if len(table.columns) == 1 or (
+        item is not None and _find(table, "user", options.user_col, others) is None
+    ):
+        return _ids(table, {"item": table.columns[0] if item is None else item})
+    return _ids(table, _pair_columns(table, options))
+
+
+def _is_list(source: Any) -> bool:
+    if is_file(source) or isinstance(source, Mapping) or hasattr(source, "columns"):
+        return False
+    return isinstance(source, Iterable) and getattr(source, "ndim", 1) == 1
+
+
+def _values(source: Any) -> list[Any]:
+    return list(source.to_pylist() if hasattr(source, "to_pylist") else source)
+
+
+def _open_list(source: Any, expected: Iterable[str | None] = ()) -> Table:
+    table = Table(source, expected=expected)
+    if (
+        table.details.get("separator") == " "
+        and not table.has_header
+        and isinstance(source, str)
+        and source != "-"
+    ):
+        return Table(source, ReadOptions(separator=","), expected=expected) if not _numeric(table) else table
+    return table
+
+
+def _numeric(table: Table) -> bool:
+    return all(cell.isdigit() for cell in table.cells(0))
+
+
+def _find(table: Table, role: str, trained: str | None, free: list[int]) -> int | None:
+    if table.has_header and trained is not None:
+        for column in free:
+            if names.key(table.names[column]) == names.key(trained):
+                return column
+    return by_name(table, role, free)
+
+
+def _pair_columns(table: Table, options: ReadOptions) -> dict[str, int]:
+    free, found = list(table.columns), {}
+    for role, trained in (("user", options.user_col), ("item", options.item_col)):
+        column = _find(table, role, trained, free)
+        # Numbers hold for a file that is laid out like the training file, not for one of two columns.
+        numbered = trained and trained.isdecimal() and len(table.columns) > 2
+        if column is None and numbered and int(trained or 0) - 1 in free:
+            column = int(trained or 0) - 1
+        if column is not None:
+            found[role] = column
+            free.remove(column)
+    if len(found) + len(free) < 2:
+        raise SimfuseError(f"{table.name} needs two columns: user and item.")
+    return {role: found[role] if role in found else free.pop(0) for role in ("user", "item")}
+
+
+def _ids(table: Table, columns: dict[str, int]) -> pl.DataFrame:
+    loaded = table.load_text(columns.values())
+    frame = pl.DataFrame({role: table.ids(loaded[column]) for role, column in columns.items()})
+    blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    for role, column in columns.items():
+        if (gaps := frame[role].is_null() & ~blank).any():
+            raise table.error(gaps.arg_true()[0], column, f"the {role} is empty.")
+    return pl.DataFrame([as_ids(column).alias(column.name) for column in frame.filter(~blank)])

@@ -1,0 +1,134 @@
+"""A file or standard input as blocks of bytes: unpacked, and then as UTF-8 with plain line ends."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from simfuse.data import limits
+from simfuse.errors import SimfuseError, did_you_mean
+
+BLOCK_BYTES = 4 << 20
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+
+
+class Source:
+    """Input that can be read more than once. A pipe is kept in memory for that."""
+
+    def __init__(self, source: str | os.PathLike[str] | IO[Any], encoding: str | None = None) -> None:
+        self.encoding = encoding
+        self.path: Path | None = None
+        self._piped = b""
+        if isinstance(source, str | os.PathLike) and source != "-":
+            self._open_path(Path(source).expanduser())
+        else:
+            self.name = "standard input" if source == "-" else "the stream"
+            content = (sys.stdin.buffer if isinstance(source, str | os.PathLike) else source).read()
+            self._piped = content.encode() if isinstance(content, str) else content
+        self.size = self.path.stat().st_size if self.path else len(self._piped)
+
+    def _open_path(self, path: Path) -> None:
+        self.name = path.name or str(path)
+        try:
+            with path.open("rb") as file:
+                if path.is_file():
+                    self.path = path
+                else:
+                    self._piped = file.read()
+        except FileNotFoundError:
+            neighbours = [str(other) for other in path.parent.glob("*") if other.is_file()]
+            raise SimfuseError(f"There is no file {path}.{did_you_mean(str(path), neighbours)}") from None
+        except OSError as error:
+            raise SimfuseError(f"Cannot read {path}: {error.strerror}.") from None
+
+    def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+        """The content, out of its gzip, bzip2, xz or zip wrapping."""
+        try:
+            with ExitStack() as stack:
+                file = stack.enter_context(self.path.open("rb") if self.path else io.BytesIO(self._piped))
+                stream, total = stack.enter_context(self._unpacked(file)), 0
+                while block := stream.read(size):
+                    total += len(block)
+                    limits.check_expansion(self.name, self.size, total)
+                    yield block
+        except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            raise SimfuseError(f"{self.name} is damaged or cut short ({error}); get a fresh copy.") from None
+
+    def _unpacked(self, file: IO[bytes]) -> Any:
+        start = file.read(8)
+        file.seek(0)
+        if not start.startswith(b"PK\x03\x04"):
+            return next(
+                (unpack(file) for magic, unpack in _UNPACKERS.items() if start.startswith(magic)), file
+            )
+        archive = zipfile.ZipFile(file)
+        limits.check_expansion(self.name, self.size, sum(part.file_size for part in archive.infolist()))
+        if _WORKBOOK_PARTS & set(archive.namelist()):
+            file.seek(0)
+            return file
+        members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(members) != 1:
+            raise SimfuseError(f"{self.name} holds {len(members)} files; unpack it and name one of them.")
+        return archive.open(members[0])
+
+    def text_blocks(self) -> Iterator[bytes]:
+        """Whole lines of UTF-8, each ending in a line feed."""
+        rest = b""
+        for block in self._decoded():
+            block = rest + block
+            if b"\r" in block:
+                held = block.endswith(b"\r")  # its line feed may open the next block
+                block = (
+                    block[: -1 if held else None].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\r" * held
+                )
+            end = block.rfind(b"\n") + 1
+            longest = block.find(b"\n") if end else len(block)
+            limits.check(self.name, longest, limits.LINE_BYTES, "bytes in a line")
+            rest = block[end:]
+            if end:
+                yield block[:end]
+        if rest:
+            yield rest.removesuffix(b"\r") + b"\n"
+
+    def _decoded(self) -> Iterator[bytes]:
+        decoder = None
+        try:
+            for block in self.blocks():
+                if self.encoding is None and block.isascii() and b"\0" not in block:
+                    yield block
+                    continue
+                if decoder is None:
+                    self.encoding = self.encoding or self._detect_encoding(block)
+                    "".encode(self.encoding)  # refuses codecs that are not for text, such as zlib
+                    decoder = codecs.getincrementaldecoder(self.encoding)()
+                yield decoder.decode(block).removeprefix("\ufeff").encode()
+            if decoder:
+                yield decoder.decode(b"", final=True).encode()
+        except LookupError:
+            raise SimfuseError(f"--encoding {self.encoding} is unknown; try utf-8 or cp1252.") from None
+        except UnicodeError:
+            raise SimfuseError(
+                f"{self.name} is not {self.encoding} text throughout; name its encoding with --encoding."
+            ) from None
+
+    def _detect_encoding(self, block: bytes) -> str:
+        import chardet
+
+        era = chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(block, encoding_era=era, max_bytes=len(block), prefer_superset=True)
+        if found["encoding"] is None:
+            raise SimfuseError(
+                f"{self.name} is not text, Excel, Parquet or Arrow; if it is text, name its --encoding."
+            )
+        return found["encoding"].lower()
