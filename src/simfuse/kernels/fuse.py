@@ -1,0 +1,208 @@
+"""The default model's list scores: five sources for every item, and their weighted sum."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfuse.kernels.jit import Indices, Mask, Positions, Values, kernel, summing_kernel
+from simfuse.kernels.lists import Eligible
+from simfuse.kernels.sparse import Sparse, span
+from simfuse.kernels.top import index_of, key_buffer, score_of, select
+
+SOURCES = ITEMS, USERS, BOTH, JOINT, POPULAR = range(5)
+
+
+class Tables(NamedTuple):
+    similar: Sparse  # items × items
+    votes: Sparse  # users × items
+    closest: Sparse  # items × items: what a dislike keeps out
+    head: Indices  # the items that `joint` covers
+    head_place: Positions  # each item's place among those, or -1
+    joint: NDArray[np.int16]
+    popular: Values  # sums to 1
+
+
+class Query(NamedTuple):
+    """A row for each history. The last two matrices count in units of its best fused score."""
+
+    weights: Values  # of the sources; one that weighs 0 is not computed
+    liked: Sparse
+    neighbours: Sparse
+    disliked: Sparse
+    repeated: Sparse
+
+
+class Fused(NamedTuple):
+    """Results for `items[starts[row]:starts[row + 1]]`, and for each history what a trace needs."""
+
+    starts: NDArray[np.int64]
+    items: Positions
+    scores: Values  # NaN for an item that no list would hold
+    shares: Values  # items × sources, before their weights; or no rows, if unwanted
+    scales: Values  # histories × sources: what each raw sum was multiplied by
+    peaks: Values  # the best fused score
+    bridges: Sparse  # the neighbours' strongest items, from which BOTH starts; padded with zeros
+
+
+@kernel
+def fuse(tables: Tables, query: Query, eligible: Eligible, choose: bool, out: Fused) -> None:
+    """Score `out.items`. With `choose`, first fill those with the best eligible ones, padded with -1."""
+    width = len(tables.popular)
+    sums = np.zeros((POPULAR, width), np.float32)
+    scores = np.empty(width, np.float32)
+    units = np.empty(POPULAR, np.float32)
+    every_item = np.empty(width, np.uint32)
+    for item in range(width):
+        every_item[item] = item
+    bridges = out.bridges
+    keys = key_buffer(max(out.starts[1] if choose else 0, bridges.starts[1]))
+    for row in range(len(query.weights)):
+        weights, scales = query.weights[row], out.scales[row]
+        if weights[ITEMS] != 0:
+            _spread(query.liked, row, tables.similar, 1.0, sums[ITEMS])
+        _spread(query.neighbours, row, tables.votes, 1.0, sums[USERS])
+        if weights[BOTH] != 0:
+            for place in range(select(sums[USERS], every_item, width, 0.0, bridges.starts[1], keys)):
+                bridges.columns[bridges.starts[row] + place] = index_of(keys[place])
+                bridges.values[bridges.starts[row] + place] = score_of(keys[place])
+            _spread(bridges, row, tables.similar, 1.0, sums[BOTH])
+        if weights[JOINT] != 0:
+            _add_joint(query.liked, row, tables, sums[JOINT])
+        for source in range(POPULAR):
+            total = _positive_sum(sums[source])
+            units[source] = 1 / total if total > 1e-30 else 0
+            scales[source] = weights[source] * units[source]
+        scales[POPULAR] = weights[POPULAR]
+        out.peaks[row] = _weigh(sums, tables.popular, scales, scores)
+        _nudge(tables, query, row, out.peaks[row], sums, scores)
+
+        first, last = out.starts[row], out.starts[row + 1]
+        if choose:
+            _bar(eligible, row, scores)
+            for place in range(select(scores, every_item, width, -np.inf, last - first, keys)):
+                out.items[first + place] = index_of(keys[place])
+        for place in range(first, last):
+            item = out.items[place]
+            if item >= 0:
+                out.scores[place] = scores[item]
+                if len(out.shares):
+                    for source in range(POPULAR):
+                        out.shares[place, source] = sums[source, item] * units[source]
+                    out.shares[place, POPULAR] = tables.popular[item]
+        for source in range(POPULAR):
+            for item in range(width):
+                sums[source, item] = 0
+
+
+@kernel
+def _spread(left: Sparse, row: int, right: Sparse, factor: float, sums: Values) -> None:
+    """Add one row of left × right."""
+    for entry in span(left.starts, row):
+        weight = np.float32(factor * left.values[entry])
+        if weight != 0:
+            for other in span(right.starts, left.columns[entry]):
+                sums[right.columns[other]] += weight * right.values[other]
+
+
+@kernel
+def _add_joint(liked: Sparse, row: int, tables: Tables, sums: Values) -> None:
+    head_sums = np.zeros(len(tables.head), np.float32)
+    for entry in span(liked.starts, row):
+        place, weight = tables.head_place[liked.columns[entry]], liked.values[entry]
+        if place >= 0:
+            joint = tables.joint[place]
+            for other in range(len(head_sums)):
+                head_sums[other] += weight * np.float32(joint[other])
+    for other in range(len(head_sums)):
+        sums[tables.head[other]] = head_sums[other]
+
+
+@summing_kernel
+def _positive_sum(values: Values) -> np.float32:
+    total = np.float32(0)
+    for place in range(len(values)):
+        total += values[place] if values[place] > 0 else np.float32(0)
+    return total
+
+
+@kernel
+def _weigh(sums: Values, popular: Values, scales: Values, scores: Values) -> np.float32:
+    """Write the weighted sums, and return the largest."""
+    items, users, both, joint, prior = scales[0], scales[1], scales[2], scales[3], scales[4]
+    peak = np.int32(0)  # positive floats order as their bits do, and a maximum of integers vectorises
+    for item in range(len(scores)):
+        near = items * sums[ITEMS, item] + users * sums[USERS, item] + both * sums[BOTH, item]
+        scores[item] = near + joint * sums[JOINT, item] + prior * popular[item]
+        peak = max(peak, np.float32(scores[item]).view(np.int32))
+    return np.int32(peak).view(np.float32)
+
+
+@kernel
+def _nudge(tables: Tables, query: Query, row: int, peak: float, sums: Values, scores: Values) -> None:
+    """Apply dislikes and repeats. Then blank the end of the order, where only popularity speaks."""
+    disliked, repeated, closest = query.disliked, query.repeated, tables.closest
+    _spread(disliked, row, closest, -np.float64(peak), scores)
+    least = np.float32(np.inf)
+    for entry in span(repeated.starts, row):
+        scores[repeated.columns[entry]] += peak * repeated.values[entry]
+        least = min(least, scores[repeated.columns[entry]])
+    for entry in span(disliked.starts, row):
+        for other in span(closest.starts, disliked.columns[entry]):
+            least = min(least, scores[closest.columns[other]])
+    lowest = _ordered(least)
+    for item in range(len(scores)):
+        evidence = abs(sums[ITEMS, item]) + sums[USERS, item] + sums[BOTH, item] + abs(sums[JOINT, item])
+        lowest = min(lowest, _ordered(scores[item] if evidence > 0 else least))
+    for item in range(len(scores)):
+        scores[item] = scores[item] if _ordered(scores[item]) >= lowest else np.float32(np.nan)
+
+
+@kernel
+def _ordered(value: np.float32) -> np.int32:
+    bits = np.float32(value).view(np.int32)
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@kernel
+def _bar(eligible: Eligible, row: int, scores: Values) -> None:
+    allowed = eligible.allowed
+    for item in range(len(scores)):
+        scores[item] = scores[item] if allowed[item] else np.float32(np.nan)
+    for entry in span(eligible.banned.starts, row):
+        scores[eligible.banned.columns[entry]] = np.nan
+
+
+@kernel
+def sample(matrix: Sparse, row_shares: Values, column_shares: Values, whole_rows: bool) -> Mask:
+    """Marks each entry with the chance of its row times that of its column, by a hash of its position.
+
+    With `whole_rows` the hash is of the row alone, so that thinned columns all keep the same rows.
+    """
+    kept = np.empty(len(matrix.columns), np.bool_)
+    for row in range(len(row_shares)):
+        for entry in span(matrix.starts, row):
+            column = matrix.columns[entry]
+            bits = np.uint64((row << 32) + (1 if whole_rows else column + 2))
+            for _ in range(3):
+                bits *= np.uint64(0x9E3779B97F4A7C15)
+                bits ^= bits >> np.uint64(32)
+            kept[entry] = (bits >> np.uint64(40)) < row_shares[row] * column_shares[column] * 2.0**24
+    return kept
+
+
+@kernel
+def look_up(matrix: Sparse, rows: Indices, columns: Positions, order: Indices) -> Values:
+    """The values at these positions, or 0. `order` groups the positions by row."""
+    found = np.zeros(len(rows), np.float32)
+    dense = np.zeros(matrix.width, np.float32)
+    for step in range(len(order)):
+        row = rows[order[step]]
+        if step == 0 or rows[order[step - 1]] != row:
+            for entry in span(matrix.starts, row):
+                dense[matrix.columns[entry]] = matrix.values[entry]
+        found[order[step]] = dense[columns[order[step]]]
+        if step + 1 == len(order) or rows[order[step + 1]] != row:
+            for entry in span(matrix.starts, row):
+                dense[matrix.columns[entry]] = 0
+    return found

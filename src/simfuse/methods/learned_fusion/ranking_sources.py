@@ -1,0 +1,60 @@
+"""From histories and tables to fused scores."""
+
+import numpy as np
+
+from simfuse.kernels import sparse
+from simfuse.kernels.fuse import BOTH, SOURCES, USERS, Fused, Query, Tables, fuse
+from simfuse.kernels.jit import Offsets, Positions, Values
+from simfuse.kernels.lists import Eligible
+from simfuse.kernels.product import Formula, Product, Side, top_products
+from simfuse.kernels.sparse import Sparse
+from simfuse.methods.base import Learned
+
+SIMILAR_USERS = 300
+BRIDGES = 100
+K = dict(sharp=1.0)
+
+
+def similar_users(
+    tables: Learned, liked: Sparse, weights: Values, own: Positions, hidden: Positions
+) -> Sparse:
+    """The nearest training users, for the histories whose weights call for them."""
+    raters = tables["raters"]
+    wanted = (weights[:, USERS] != 0) | (weights[:, BOTH] != 0)
+    if not wanted.any():
+        return sparse.empty(liked.height, raters.width)
+    left = Side(liked.where(np.repeat(wanted, liked.lengths())), np.ones(liked.height))
+    right = Side(raters, tables["ones"])
+    found = top_products(Product(left, right, Formula(), own, hidden), SIMILAR_USERS)
+    return found.with_values(found.values ** K["sharp"])
+
+
+def best_items(tables: Learned, query: Query, eligible: Eligible, n: int, shares: bool = False) -> Fused:
+    """Each history's n best eligible items, padded with -1."""
+    rows = len(query.weights)
+    return _run(tables, query, eligible, np.arange(rows + 1) * n, np.full(rows * n, -1, np.int32), shares)
+
+
+def given_items(tables: Learned, query: Query, rows: Positions, items: Positions) -> Fused:
+    starts = sparse.starts_of(np.bincount(rows, minlength=len(query.weights)))
+    return _run(tables, query, None, starts, items.astype(np.int32), False)
+
+
+def _run(
+    tables: Learned, query: Query, eligible: Eligible | None, starts: Offsets, items: Positions, shares: bool
+) -> Fused:
+    rows, width = len(query.weights), query.liked.width
+    room = rows * BRIDGES
+    out = Fused(
+        starts,
+        items,
+        np.full(len(items), np.nan, np.float32),
+        np.zeros((len(items) if shares else 0, len(SOURCES)), np.float32),
+        np.empty((rows, len(SOURCES)), np.float32),
+        np.empty(rows, np.float32),
+        Sparse(np.arange(rows + 1) * BRIDGES, np.zeros(room, np.uint32), np.zeros(room, np.float32), width),
+    )
+    if rows:
+        unfiltered = eligible or Eligible(np.empty(0, bool), query.liked)
+        fuse(Tables._make(tables[name] for name in Tables._fields), query, unfiltered, bool(eligible), out)
+    return out

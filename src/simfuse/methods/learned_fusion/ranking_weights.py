@@ -1,0 +1,122 @@
+"""How far to trust each list source, by least squares on held-out cells, for each length of history."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfuse.kernels import sparse
+from simfuse.kernels.executor import blocks_of, map_blocks
+from simfuse.kernels.fuse import BOTH, SOURCES, USERS, Query, look_up
+from simfuse.kernels.jit import Floats, Mask, Positions
+from simfuse.kernels.lists import Eligible
+from simfuse.kernels.sparse import Sparse
+from simfuse.methods.base import Learned
+from simfuse.methods.learned_fusion.ranking_sources import best_items, similar_users
+from simfuse.methods.learned_fusion.ranking_tables import learn_tables
+
+# A row of weights for each of these history lengths, which the data then moves. Others lie between two.
+LENGTHS = (0, 1, 8, 64)
+USUAL_WEIGHTS = np.array(
+    [  # items, users, both, joint, popular
+        [0.0, 0.0, 0.0, 0.0, 1.0],
+        [0.05, 0.6, 0.0, 0.1, 0.25],
+        [0.15, 0.6, -0.1, 0.25, 0.1],
+        [0.2, 0.4, -0.2, 0.6, 0.0],
+    ]
+)
+
+_FEWEST_CELLS = 500
+_VALIDATION_USERS = 2000
+_HELD_OUT = 0.15
+_SHORTENED = 0.15  # of the validation users keep only a few cells, as newcomers
+_CANDIDATES = 100
+_USUAL_WEIGHTS_WORTH = 3  # users
+_LEAST_GAIN = 0.01  # of the explained variance, for the slow search for similar users to be kept
+
+
+def blend(lengths: NDArray[Any]) -> Floats:
+    """Histories × LENGTHS: the share that each row of weights has in each history."""
+    places = np.interp(np.log1p(lengths), np.log1p(LENGTHS), np.arange(len(LENGTHS)))
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(len(LENGTHS))), 0)
+
+
+def learn_weights(chosen: Sparse) -> Floats:
+    """LENGTHS × sources."""
+    weights = USUAL_WEIGHTS.copy()
+    if len(chosen.values) < _FEWEST_CELLS:
+        return weights
+    users, held = _hold_out(chosen)
+    if len(users) == 0:
+        return weights
+    known = chosen.where(~held)
+    histories = known.take(users)
+    shared = learn_tables(known, False), histories, chosen.where(held).take(users), users
+    parts = map_blocks(_moments, shared, blocks_of(len(users), 128), "Weighing sources")
+    moments = np.concatenate(list(parts))
+    for place, shares in enumerate(blend(histories.lengths()).T):
+        if place and shares.any():
+            weights[place] = _solve(np.tensordot(shares, moments, 1), shares.sum(), weights[place])
+    return weights
+
+
+def _hold_out(chosen: Sparse) -> tuple[Positions, Mask]:
+    """The validation users, and which cells are kept from them. Each keeps one and loses one, at least."""
+    random = np.random.default_rng(0)
+    users = np.sort(random.permutation(np.flatnonzero(chosen.lengths() > 1))[:_VALIDATION_USERS])
+    starts, entries = chosen.entries(users)
+    lengths = np.diff(starts)
+    keep = np.floor(lengths * (1 - _HELD_OUT))
+    few = np.floor(LENGTHS[2] ** random.uniform(0, 1.2, len(users)))
+    keep = np.where(random.random(len(users)) < _SHORTENED, np.minimum(few, keep), keep)
+    rows = np.repeat(np.arange(len(users)), lengths)
+    shuffled = np.argsort(rows + random.random(len(rows)))
+    held = np.zeros(len(chosen.values), bool)
+    held[entries] = shuffled - starts[rows] >= keep[rows]
+    return users.astype(np.int32), held
+
+
+def _moments(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) -> Floats:
+    """For each user, over their candidates: the centred products of the sources and the held-out weight."""
+    tables, histories, held, users = shared
+    liked, held = histories.take(block), held.take(block)
+    nothing = sparse.empty(liked.height, liked.width)
+    weights = (blend(liked.lengths()) @ USUAL_WEIGHTS).astype(np.float32)
+    weights[weights == 0] = 1e-9  # so that every source is computed
+    neighbours = similar_users(tables, liked, weights, users[block], np.empty(0, np.int32))
+    query = Query(weights, liked, neighbours, nothing, nothing)
+    found = best_items(tables, query, Eligible(np.ones(liked.width, bool), liked), _CANDIDATES, shares=True)
+
+    listed = found.items.reshape(-1, _CANDIDATES, 1) >= 0
+    rows = np.repeat(np.arange(liked.height, dtype=np.uint32), _CANDIDATES)
+    hits = look_up(held, rows, found.items, np.arange(len(rows), dtype=np.uint32))
+    table = (
+        np.column_stack([found.shares, hits]).astype(np.float64).reshape(liked.height, _CANDIDATES, -1)
+        * listed
+    )
+    table -= listed * table.sum(1, keepdims=True) / np.maximum(listed.sum(1, keepdims=True), 1)
+    # Every user gets about the same say, however peaked their scores and however much they chose.
+    spread = np.sqrt(np.square(table[..., :-1]).sum((1, 2), keepdims=True))
+    table[..., :-1] /= np.maximum(spread, 1e-9)
+    table[..., -1] /= np.sqrt(held.lengths())[:, None]
+    products: Floats = table.transpose(0, 2, 1) @ table
+    return products
+
+
+def _solve(moments: Floats, users: float, usual: Floats) -> Floats:
+    """Ridge regression towards the usual weights. Only BOTH, which corrects the others, may be negative."""
+    gram, hits = moments[:-1, :-1], moments[:-1, -1]
+    if usual @ hits <= 0:
+        return usual
+    pull = (gram.diagonal() + 1e-9) * _USUAL_WEIGHTS_WORTH / users
+    hits = hits + pull * usual * (usual @ hits) / (usual @ gram @ usual)
+    gram = gram + np.diag(pull)
+    best, best_gain = usual, 0.0
+    for used in map(np.array, product([False, True], repeat=len(SOURCES))):
+        weights = np.zeros(len(SOURCES))
+        weights[used] = np.linalg.solve(gram[used][:, used], hits[used])
+        gain = weights @ hits * (1 - _LEAST_GAIN * (used[USERS] or used[BOTH]))
+        if gain > best_gain and np.delete(weights, BOTH).min() >= 0:
+            best, best_gain = weights / np.abs(weights).sum(), gain
+    return best
