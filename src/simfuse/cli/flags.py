@@ -91,6 +91,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
+        _check_output(values)
         for name, group in groups.items():
             values[name] = group(**{setting.name: values.pop(setting.name) for setting in fields(group)})
         running = values.pop("running")
@@ -108,6 +109,21 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _check_output(values: dict[str, Any]) -> None:
+    """Refuse to write a result over one of the files that it is made from."""
+    output = values.get("output")
+    if not (isinstance(output, Path) and output.is_file()) or output.suffix == ".simfuse":
+        return
+    for name, value in values.items():
+        if (
+            name != "output"
+            and isinstance(value, str | Path)
+            and os.path.exists(value)
+            and output.samefile(value)
+        ):  # noqa: PTH110
+            raise SimfuseError(f"Writing to {output} would overwrite an input: choose another name.")
 
 
 def _parameters(group: type) -> list[inspect.Parameter]:

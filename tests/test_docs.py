@@ -1,0 +1,43 @@
+"""Runs every `sh` and `python` example of the manual, a page at a time, in a scratch folder."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=name_of)
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    examples = EXAMPLE.findall(page.read_text())
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    if any(re.search(r"\bdata/", code) for _, code in examples):
+        (tmp_path / "data").symlink_to(request.getfixturevalue("public_data"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    namespace = {"__name__": "__main__"}
+    for language, code in examples:
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        else:
+            finished = subprocess.run(["bash", "-ec", code], capture_output=True, text=True, timeout=400)
+            assert finished.returncode == 0, f"{code}\n{finished.stderr}"
+            assert "Traceback" not in finished.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
