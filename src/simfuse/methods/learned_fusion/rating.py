@@ -69,11 +69,11 @@ def _rate_block(shared: tuple[Learned, Asked], block: tuple[slice, slice]) -> Es
 
 def _estimates(learned: Learned, asked: Asked, neighbours: bool) -> Estimates:
     evidence, weights, unit = evidence_of(learned, asked, neighbours), learned["weights"], learned["unit"]
-    corrections = np.einsum("ps,ps->p", source_weights(weights["sources"], evidence), evidence.sources)
+    corrections = np.einsum("ps,ps->p", source_weights(weights, evidence), evidence.sources)
     value = evidence.bias + unit * corrections
     sizes = unit * error_sizes(weights["risks"], risks_of(evidence, corrections))
     low, high = value + sizes * weights["quantiles"][length_groups(evidence.counts)].T
     source = np.full(len(value), Source.GLOBAL_MEAN, np.uint8)
     source[(asked.items >= 0) | (evidence.counts > 0)] = Source.BIAS
-    source[evidence.informed] = Source.MODEL
+    source[evidence.sides == 2] = Source.MODEL
     return Estimates(value, source, low, high)

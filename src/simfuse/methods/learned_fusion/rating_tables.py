@@ -16,10 +16,9 @@ from simfuse.methods.summary import descending
 MOST_RATERS = 1000
 _LARGEST_HEAD = 4096
 _TABLE_CELLS_PER_RATING = 32
-_SHRINKAGE = 20.0  # ratings' worth added to an item's norm, so that a rare item's cosines are small
+_SHRINKAGE = 40.0  # ratings' worth added to an item's norm, so that a rare item's cosines are small
 _DAMPING = 5.0
-_ODDS_OF_SINCERITY = 3.0  # as a logarithm, before any rating is seen
-MIX = [1.0, 1.0, 4.0]
+_TOO_FEW_TO_JUDGE = 15
 
 
 def head_size(rated: Sparse) -> int:
@@ -88,14 +87,18 @@ def _unit(rated: Sparse, fading: Values, biases: Learned) -> float:
 
 
 def _trust(rated: Sparse, item_biases: Floats, spreads: Floats) -> Floats:
-    """1, or the odds that a user's ratings follow (or oppose) the item biases rather than ignore them."""
+    """1, unless a user is unusually erratic and their ratings neither follow nor oppose the item biases."""
     lengths = rated.lengths()
+    judged = lengths > _TOO_FEW_TO_JUDGE
+    if not judged.any():
+        return np.ones(rated.height)
     expected = item_biases.astype(np.float32)[rated.columns]
     expected -= np.repeat(rated.with_values(expected).row_means().astype(np.float32), lengths)
     covariance = rated.with_values(expected * rated.values).row_means()
     variance = rated.with_values(expected * expected).row_means()
-    evidence = np.nan_to_num(lengths * (np.abs(covariance) - variance / 2) / spreads**2)
-    return np.exp(np.clip(evidence + _ODDS_OF_SINCERITY, -10, 0))
+    log_odds = lengths * (np.abs(covariance) - variance / 2) / spreads**2  # of a slope of ±1, against 0
+    erratic = np.maximum(np.log(spreads / np.median(spreads[judged])) - 0.15, 0)
+    return np.exp(np.where(judged, np.clip(5 * erratic * (log_odds - 2), -7, 0), 0))
 
 
 def _column_sums(matrix: Sparse, values: NDArray[np.floating]) -> Floats:
@@ -128,7 +131,7 @@ def _item_table(
     table = np.zeros((len(head), len(head) + 1), np.int16)
     for rows in blocks_of(len(head), 32):
         c, o = agreement[rows], overlap[rows]
-        table[rows, :-1] = np.rint((c * (MIX[0] + MIX[2] * o) + MIX[1] * o) / TABLE_STEP)
+        table[rows, :-1] = np.rint((0.5 * c + 1.5 * o + 5 * c * o) / TABLE_STEP)
     return slots, table
 
 

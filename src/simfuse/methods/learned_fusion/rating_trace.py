@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from simfuse.kernels.jit import Floats
+from simfuse.kernels.joint import LEVEL
 from simfuse.kernels.sources import TABLE_STEP, USERS_FOR_BOTH
 from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_fusion import rating_evidence as source
-from simfuse.methods.learned_fusion.rating_evidence import Asked, evidence_of, joint_history, vote
+from simfuse.methods.learned_fusion.rating_evidence import Asked, evidence_of, vote
 from simfuse.methods.learned_fusion.rating_tables import residuals_of
 from simfuse.methods.learned_fusion.rating_weights import source_weights
 from simfuse.methods.results import Kind, Trace
@@ -19,7 +20,7 @@ def trace_of(learned: Learned, asked: Asked) -> Trace:
     biases, unit, items = learned["biases"], learned["unit"], asked.items
     pairs = np.arange(len(items))
     evidence = evidence_of(learned, asked)
-    weights = source_weights(learned["weights"]["sources"], evidence) * evidence.informed[:, None]
+    weights = source_weights(learned["weights"], evidence)
     shares = unit * weights * evidence.sources
     residuals, user_biases, spreads = residuals_of(asked.rated, asked.fading, biases, unit)
     item_biases = biases["item"][items] + shares[:, source.ITEM_BIAS] + shares[:, source.CONSENSUS]
@@ -73,14 +74,15 @@ def _votes(learned: Learned, asked: Asked, residuals: Sparse, worths: Floats) ->
     weights = shared_out(source.BOTH, weights)
     yield rows(Kind.SIMILAR_BOTH, weights, theirs.values, users[their_places], theirs.columns, their_ratings)
 
-    slot = learned["slots"][target]
-    if slot >= 0:
-        joint, noise, used = joint_history(learned, residuals, asked.fading)
-        others = joint.columns != slot
-        slots, entries = joint.columns[others], np.flatnonzero(used)[others]
+    slots, slot = learned["slots"][history.columns], learned["slots"][target]
+    inside = np.flatnonzero((slots >= 0) & (slot >= 0))
+    hands = -(-len(inside) // source.LARGEST_HAND)
+    for hand in (inside[first::hands] for first in range(hands)):
+        entries = hand[slots[hand] != slot]
         table = (
-            learned["table"][np.append(slots, slot)[:, None], slots] * float(TABLE_STEP) + source.JOINT_LEVEL
+            learned["table"][np.append(slots[entries], slot)[:, None], slots[entries]] * TABLE_STEP + LEVEL
         )
-        weights = worths[source.JOINT] * np.linalg.solve(table[:-1] + np.diag(noise[others]), table[-1])
+        noise = np.diag(source.JOINT_NOISE / asked.fading[entries].astype(np.float64))
+        weights = worths[source.JOINT] / hands * np.linalg.solve(table[:-1] + noise, table[-1])
         votes = residuals.values[entries]
         yield rows(Kind.JOINT, weights, votes, -1, history.columns[entries], history.values[entries])

@@ -15,6 +15,7 @@ _FOLDS = 10
 _WANTED = 24_000  # held-out ratings
 _CUT_SHARE = 0.4  # of those, the share that is asked about again with a short history
 _CUT_LENGTHS = np.array([0, 1, 1, 2, 3, 4, 5, 7, 10, 14, 20])
+_COMMON = 0.12  # where this share of pairs has a new user or item, those pairs' biases are weighed too
 _PENALTIES = 10.0 ** np.arange(0.5, 4, 0.5)
 _LENGTH_EDGES = np.array([1, 4, 12, 40])  # histories between two edges share their error quantiles
 _NORMAL_QUANTILE = 1.6  # the 90th percentile of a normal error, in mean absolute errors
@@ -25,6 +26,8 @@ def learn_weights(rated: Sparse, fading: Values, fades: bool) -> Learned:
     rounds = list(_rounds(rated, fading, fades))
     evidence = Evidence._make(map(np.concatenate, zip(*(part[0] for part in rounds), strict=True)))
     wanted, importance, users = map(np.concatenate, zip(*(part[1:] for part in rounds), strict=True))
+    sides = 1 if np.count_nonzero(evidence.sides < 2) > _COMMON * len(wanted) else 2
+    evidence.sources[evidence.sides < sides] = 0
     weights, corrections = _source_weights(evidence, wanted, importance, users)
     errors, risks = wanted - corrections, risks_of(evidence, corrections)
     usual = np.zeros(risks.shape[1])
@@ -37,17 +40,18 @@ def learn_weights(rated: Sparse, fading: Values, fades: bool) -> Learned:
     pooled = _quantiles(scaled, importance, np.array([-_NORMAL_QUANTILE, _NORMAL_QUANTILE]), 20)
     members = (groups == group for group in range(len(_LENGTH_EDGES) + 1))
     quantiles = np.array([_quantiles(scaled[inside], importance[inside], pooled, 100) for inside in members])
-    return {"sources": weights, "risks": usual, "quantiles": quantiles}
+    return {"sources": weights, "sides": sides, "risks": usual, "quantiles": quantiles}
 
 
-def source_weights(weights: Floats, evidence: Evidence) -> Floats:
+def source_weights(weights: Learned, evidence: Evidence) -> Floats:
     """Each pair's weight for each source. Not by BLAS, whose rounding depends on the size of the batch."""
-    return np.asarray(np.einsum("pg,sg->ps", evidence.gates, weights))
+    gates = evidence.gates * (evidence.sides >= weights["sides"])[:, None]
+    return np.asarray(np.einsum("pg,sg->ps", gates, weights["sources"]))
 
 
 def risks_of(evidence: Evidence, corrections: Floats) -> Floats:
     """What the size of an error depends on. That includes the prediction: the ends of a scale differ."""
-    height = np.tanh((evidence.gates[:, -2] + corrections) / 2)
+    height = np.tanh((evidence.level + corrections) / 2)
     return np.array([*evidence.risks.T, height, height * height]).T
 
 
