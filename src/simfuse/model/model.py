@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from simfuse.data.catalogue import Catalogue
-from simfuse.data.ids import as_ids, id_text
+from simfuse.data.ids import as_ids
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
 from simfuse.kernels.executor import using
@@ -153,21 +153,32 @@ class Model:
         return self._frames.explanation(trace, ids)
 
     def update(self, events: Any) -> Self:
-        """Take in new events. Their users' answers change at once; new items wait for `refit`."""
-        from simfuse.model.events import checked_events
+        """Take in new events. Their users' answers change at once; new items wait for `refit`.
 
-        self.recent.add(checked_events(events, self.ratings, self.scorer.learned))
+        `events` is a list of `{user, item, rating?, event?, quantity?, time?, id?}`, a frame or a file.
+        One bad event refuses them all, and a repeated `id` counts once.
+        """
+        from simfuse.model.events import checked_events, unrepeated
+
+        checked = checked_events(events, self.ratings, self.scorer.learned)
+        self.recent.add(unrepeated(checked, self.recent.is_new))
         return self
 
     def forget(self, user: Any) -> Self:
         """Hide a user at once, from other people's neighbours too. `refit` and `save` erase them."""
-        row = self.ratings.users.find(user)
-        self.recent.forget(id_text(self.ratings.users[row] if row >= 0 else user), row)
+        from simfuse.model.events import user_id
+
+        self.recent.forget(user_id(self.ratings, user), self.ratings.users.find(user))
         return self
 
     def refit(self, *, threads: int | None = None, cluster: Any = None) -> "Model":
         """A new model with the same settings, from the training data and everything since."""
-        return fit_method(self.method, self.recent.applied_to(self.ratings), threads, cluster, {})
+        ratings = self.recent.applied_to(self.ratings)
+        if len(ratings.rated.values) == 0:
+            raise SimfuseError("No rating is left to learn from: add some with `update` first.")
+        fresh = fit_method(self.method, ratings, threads, cluster, {})
+        fresh.recent.receipts |= self.recent.receipts
+        return fresh
 
     def save(self, path: storage.FilePath) -> None:
         """Write one file, atomically. If a user was forgotten, a refitted model is saved, without them."""
@@ -177,12 +188,14 @@ class Model:
         return {
             "ratings": parts.ratings_tree(self.ratings),
             "recent": self.recent.frame(),
+            "receipts": pl.DataFrame({"receipt": sorted(self.recent.receipts)}, {"receipt": pl.Binary}),
         } | parts.scorer_tree(self.scorer)
 
     @classmethod
     def from_tree(cls, tree: storage.Tree) -> "Model":
         model = cls(parts.scorer_from(tree), parts.ratings_from(tree["ratings"]))
         model.recent.add(tree["recent"])
+        model.recent.receipts.update(tree["receipts"]["receipt"])
         return model
 
     def with_catalogue(self, catalogue: Catalogue | None) -> "Model":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from simfuse.data.ids import as_ids
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.kernels.jit import Positions
@@ -23,10 +24,20 @@ class Event(NamedTuple):
 class Recent:
     events: dict[str, list[Event]] = field(default_factory=dict)  # by the user's id as text
     hidden: Positions = field(default_factory=lambda: np.empty(0, np.int32))  # deleted training rows
+    receipts: set[bytes] = field(default_factory=set)  # of every event with an id, before the fit too
 
     def add(self, events: pl.DataFrame) -> None:
-        for user, *event in events.select(EVENT_SCHEMA).iter_rows():
-            self.events.setdefault(user, []).append(Event(*event))
+        by_user: dict[str, list[Event]] = {}
+        for user, *event in events.select(*EVENT_SCHEMA).iter_rows():
+            by_user.setdefault(user, []).append(Event(*event))
+        for user, fresh in by_user.items():  # in one step, so that another thread never sees half a batch
+            self.events.setdefault(user, []).extend(fresh)
+
+    def is_new(self, receipt: bytes) -> bool:
+        """True the first time that it is shown a receipt."""
+        new = receipt not in self.receipts
+        self.receipts.add(receipt)
+        return new
 
     def forget(self, user: str, row: int) -> None:
         self.events.pop(user, None)
@@ -71,4 +82,5 @@ class Recent:
             pl.Series(~np.isin(ratings.interactions.events.rows(), self.hidden))
         )
         fresh = self.frame() if ratings.interactions.times is not None else self.frame().drop("time")
+        fresh = fresh.with_columns(as_ids(fresh[axis]) for axis in ("user", "item"))
         return ratings.with_events(pl.concat([kept, fresh], how="vertical_relaxed"))
