@@ -7,9 +7,12 @@ import typer
 
 from simfuse import __version__
 from simfuse.cli import queries
+from simfuse.cli.evaluate import evaluate, split, tune
 from simfuse.cli.fit import fit
 from simfuse.cli.flags import with_flag_groups
+from simfuse.cli.inspect import inspect
 from simfuse.cli.output import say
+from simfuse.cli.paper import paper
 from simfuse.errors import SimfuseError
 
 COMMANDS = [
@@ -19,6 +22,11 @@ COMMANDS = [
     queries.audience,
     queries.explain,
     fit,
+    evaluate,
+    tune,
+    split,
+    inspect,
+    paper,
 ]
 
 app = typer.Typer(

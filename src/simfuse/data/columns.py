@@ -68,7 +68,7 @@ def find_roles(table: Table, options: ReadOptions) -> Roles:
         assign(
             "rating", _unnamed_rating(table, free, options, in_order=bool(unnamed) or not table.has_header)
         )
-    return roles
+    return {role: roles[role] for role in ROLES if role in roles}
 
 
 def _candidates(table: Table, role: str, free: list[int], options: ReadOptions) -> list[int]:

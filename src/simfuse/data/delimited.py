@@ -1,9 +1,9 @@
-"""Delimited text. Polars reads regular files; Python's csv module reads the rest, and says what is wrong."""
+"""Delimited text. Python's csv module reads small or irregular files, and says what is wrong with them."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -11,16 +11,18 @@ from typing import Any
 import polars as pl
 
 from simfuse.data import limits
+from simfuse.data.coded import Coded
+from simfuse.data.scanning import Kinds, scan, whole_rows
 from simfuse.data.source import Source
 from simfuse.errors import SimfuseError
+from simfuse.kernels.scan import Fields, Irregular
 
 TOP_ROWS = 1000
 _SEPARATORS = "\t;,|"
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _UNIT = "\x1f"  # stands for a separator of several characters, which neither parser takes
-_BATCH_CELLS = 500_000
-
-Types = Mapping[int, pl.DataType]
+_BATCH_CELLS = 200_000
+_SMALL_BYTES = 200_000  # not worth loading a kernel for
 
 
 class Delimited:
@@ -29,7 +31,9 @@ class Delimited:
     def __init__(self, source: Source, separator: str | None) -> None:
         self.source, self.name = source, source.name
         csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
-        start = next(source.text_blocks(), b"")[: 1 << 16].decode(errors="ignore")
+        first_block = next(source.text_blocks(), b"")
+        self._large = len(first_block) > _SMALL_BYTES
+        start = first_block[: 1 << 16].decode(errors="ignore")
         self.separator = _SPELT.get(separator, separator) if separator else _find_separator(start)
         if set(self.separator) & set('"\r\n'):
             raise SimfuseError("--separator cannot hold a quote or a line end.")
@@ -55,75 +59,63 @@ class Delimited:
         line = row + 1 if self._one_line_rows else next(islice(self._rows(), row, None))[0]
         return f"line {line}"
 
-    def load(self, skip: int, width: int, *choices: Types) -> pl.DataFrame:
-        """Columns, by position, below the first `skip` rows, in the first choice of types that fits them."""
-        if skip >= len(self.top):
-            return pl.DataFrame(schema={str(column): kind for column, kind in choices[-1].items()})
-        for types in choices:
-            with suppress(pl.exceptions.PolarsError, _Irregular):
-                return self._gathered(self._regular_batches(skip, width, types))
-        return self._gathered(self._irregular_batches(skip, width, choices[-1]))
+    def load(self, skip: int, width: int, kinds: Kinds) -> dict[int, Coded]:
+        """Columns, by position, below the first `skip` rows. They come as their kinds if all can, or as text."""
+        if skip < len(self.top) and self._large and len(kinds) < 200:
+            as_text: Kinds = dict.fromkeys(kinds, "text")
+            for attempt in [kinds] + [as_text] * (kinds != as_text):
+                with suppress(Irregular):
+                    blocks = self._blocks(self._top_lines[skip] - 1)
+                    blocks = whole_rows(blocks) if self._quoted else blocks
+                    fields = (Fields(block, self._delimiter, self._quoted, width) for block in blocks)
+                    return scan(fields, attempt, self.source.size, self.name)
+        parts = {column: pl.Series(dtype=pl.String) for column in kinds}
+        for batch in self._batches(skip, width):
+            for column, part in parts.items():
+                part.append(pl.Series([row[column] or None for row in batch], dtype=pl.String))
+        return {column: Coded(part) for column, part in parts.items()}
 
-    def _gathered(self, batches: Iterator[pl.DataFrame]) -> pl.DataFrame:
-        parts, rows = [], 0
-        for batch in batches:
-            rows += len(batch)
-            limits.check(self.name, rows, limits.ROWS, "rows")
-            parts.append(batch)
-        return pl.concat(parts, rechunk=False)
+    def filled_cells(self, skip: int, width: int) -> pl.DataFrame:
+        """`row`, `column` and `cell` for each cell that is not empty."""
+        parts, above = [], 0
+        for batch in self._batches(skip, width):
+            cells = pl.DataFrame({"cell": list(chain.from_iterable(batch))}).with_row_index("at")
+            place = {"row": pl.col("at") // width + above, "column": pl.col("at") % width}
+            parts.append(cells.filter(pl.col("cell") != "").select(**place, cell="cell"))
+            above += len(batch)
+        return pl.concat(parts)
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _blocks(self, lines_above: int = 0) -> Iterator[bytes]:
+        quotes = False
         for block in self.source.text_blocks():
-            if self.separator == " " and (b"  " in block or b" \n" in block or b"\n " in block):
+            if lines_above:
+                *above, block = block.split(b"\n", lines_above)
+                lines_above -= len(above)
+            if self.separator == " " and (
+                b"  " in block or b" \n" in block or b"\n " in block or block[:1] == b" "
+            ):
                 block = re.sub(rb'("[^"\n]*")|(?m:^ +| +$)|( ) +', rb"\1\2", block)
-            yield (
-                block if self._delimiter != _UNIT else block.replace(self.separator.encode(), _UNIT.encode())
-            )
+            if self._delimiter == _UNIT:
+                block = block.replace(self.separator.encode(), _UNIT.encode())
+            quotes = quotes or b'"' in block
+            if block:
+                yield block
+        self._one_line_rows = not quotes and self._top_lines == list(range(1, len(self.top) + 1))
 
-    def _regular_batches(self, skip: int, width: int, types: Types) -> Iterator[pl.DataFrame]:
-        schema = {str(column): types.get(column, pl.String()) for column in range(width)}
-        lines_above, rest, quotes = self._top_lines[skip] - 1, b"", False
-        for block in self._blocks():
-            while lines_above and block:
-                block, lines_above = block[block.find(b"\n") + 1 :], lines_above - 1
-            block, rest = rest + block, b""
-            if quoted := self._quoted and b'"' in block:
-                quotes = True
-                if f'{self._delimiter} "'.encode() in block or len(block) > 2 * limits.LINE_BYTES:
-                    raise _Irregular
-                block, rest = _split_outside_quotes(block)
-            if any(kind.is_integer() for kind in types.values()):
-                from simfuse.kernels.build import has_padded_number
-
-                if has_padded_number(block, self._delimiter):
-                    raise _Irregular
-            # The empty first line keeps Polars from taking text that starts with "x^" for zlib data.
-            yield pl.read_csv(
-                b"\n" + block,
-                has_header=False,
-                separator=self._delimiter,
-                quote_char='"' if quoted else None,
-                schema=schema,
-                missing_columns="insert",
-            ).select(str(column) for column in types)[1:]
-        if rest:
-            raise _Irregular
-        self._one_line_rows = not quotes
-
-    def _irregular_batches(self, skip: int, width: int, types: Types) -> Iterator[pl.DataFrame]:
+    def _batches(self, skip: int, width: int) -> Iterator[list[list[str]]]:
+        """Rows of exactly this width."""
         rows = islice(self._rows(), skip, None)
-        while batch := list(islice(rows, max(1, _BATCH_CELLS // width))):
+        while batch := list(islice(rows, max(1, _BATCH_CELLS // max(width, 1)))):
+            limits.check(self.name, batch[-1][0], limits.ROWS, "rows")
             for line, row in batch:
-                if len(row) > width and "".join(row[width:]).strip():
-                    raise SimfuseError(
-                        f"{self.name}, line {line}: there are {len(row)} fields where the table has {width}; "
-                        f"put quotes around any value that holds {self.separator!r}."
-                    )
-                row += [""] * (width - len(row))
-            yield pl.DataFrame(
-                pl.Series(str(column), [row[column] or None for _, row in batch], pl.String).cast(kind)
-                for column, kind in types.items()
-            )
+                if len(row) != width:
+                    if "".join(row[width:]).strip():
+                        raise SimfuseError(
+                            f"{self.name}, line {line}: there are {len(row)} fields where the table has "
+                            f"{width}; put quotes around any value that holds {self.separator!r}."
+                        )
+                    row[:] = (row + [""] * width)[:width]
+            yield [row for _, row in batch]
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row, with the line that it starts on."""
@@ -131,8 +123,9 @@ class Delimited:
 
         def lines() -> Iterator[str]:
             nonlocal text
-            for text in chain.from_iterable(io.StringIO(block.decode()) for block in self._blocks()):
-                yield text
+            for block in self._blocks():
+                for line in io.StringIO(block.decode()):
+                    yield (text := line)
 
         quoting = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
         reader = self._reader(lines(), quoting=quoting)
@@ -159,19 +152,6 @@ class Delimited:
     def _reader(self, lines: Any, **dialect: Any) -> Any:
         padded = self._delimiter != " "
         return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=padded, strict=True, **dialect)
-
-
-class _Irregular(Exception):
-    """Polars would misread this text."""
-
-
-def _split_outside_quotes(block: bytes) -> tuple[bytes, bytes]:
-    """Whole rows, and the start of a row whose quoted field runs on into the next block."""
-    end, inside = len(block), block.count(b'"') % 2
-    while inside:
-        start = block.rfind(b"\n", 0, block.rfind(b'"', 0, end)) + 1
-        end, inside = start, (inside + block.count(b'"', start, end)) % 2
-    return block[:end], block[end:]
 
 
 def _find_separator(start: str) -> str:

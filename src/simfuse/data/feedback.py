@@ -7,9 +7,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.data import names
+from simfuse.data.coded import Coded, Complain
 from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions
-from simfuse.data.values import Complain, fold, parse_numbers
+from simfuse.data.values import fold, parse_numbers
 from simfuse.errors import SimfuseError, did_you_mean
 
 
@@ -33,13 +34,11 @@ def parse_values(column: pl.Series, options: ReadOptions, complain: Complain) ->
     return values
 
 
-def find_feedback(
-    values: pl.Series, name: str, options: ReadOptions, where: str
-) -> tuple[Feedback, list[str]]:
+def find_feedback(values: Coded, name: str, options: ReadOptions, where: str) -> tuple[Feedback, list[str]]:
     """Ratings or strengths, and what the user should know about that choice."""
     if (options.feedback or ("implicit" if names.key(name) in names.STRENGTHS else None)) == "implicit":
         return "implicit", []
-    levels, counts = histogram(values)
+    levels, counts = values.histogram()
     stated = options.feedback == "explicit" or bool(options.unrated)
     if not stated and levels.tolist() == [1]:
         return "implicit", ["Every value is 1, so the rows are read as clicks."]
@@ -58,12 +57,6 @@ def find_feedback(
             "give --unrated 0 (seen but not rated) or --missing 0."
         ]
     return "explicit", []
-
-
-def histogram(values: pl.Series) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    """The distinct values, in order, and how often each occurs."""
-    levels, counts = np.unique(values.drop_nulls().to_numpy(), return_counts=True)
-    return levels[~np.isnan(levels)], counts[~np.isnan(levels)]
 
 
 def _is_nines(value: float) -> bool:

@@ -9,10 +9,14 @@ import numpy as np
 import polars as pl
 
 from simfuse.data import limits
-from simfuse.data.delimited import TOP_ROWS, Types
+from simfuse.data.coded import Coded
+from simfuse.data.delimited import TOP_ROWS
 from simfuse.data.ids import id_text
+from simfuse.data.scanning import Kinds
 from simfuse.data.source import Source
 from simfuse.errors import SimfuseError, did_you_mean
+
+_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 class Framed:
@@ -30,9 +34,24 @@ class Framed:
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
-    def load(self, skip: int, width: int, *choices: Types) -> pl.DataFrame:
+    def load(self, skip: int, width: int, kinds: Kinds) -> dict[int, Coded]:
         """The columns keep their own types."""
-        return self._frame.slice(skip).select(pl.nth(at).alias(str(at)) for at in choices[-1]).collect()
+        try:
+            frame = self._frame.slice(skip).select(pl.nth(list(kinds))).collect()
+        except _DAMAGE as error:
+            raise _damaged(self.name, error) from None
+        return {column: Coded(values) for column, values in zip(kinds, frame, strict=True)}
+
+    def filled_cells(self, skip: int, width: int) -> pl.DataFrame:
+        columns = [
+            column.values for column in self.load(skip, width, dict.fromkeys(range(width), "text")).values()
+        ]
+        parts = []
+        for at, cells in enumerate(columns):
+            rows = (cells.is_not_nan() if cells.dtype.is_float() else cells.is_not_null()).arg_true()
+            part = pl.DataFrame({"row": rows, "cell": as_text(cells.gather(rows))})
+            parts.append(part.insert_column(1, pl.Series("column", np.full(len(rows), at, np.uint32))))
+        return pl.concat(parts)
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -125,12 +144,12 @@ def from_file(source: Source, sheet: str | None) -> Framed | None:
         if text.startswith((b'{"', b'[{"', b"[]")):
             frame = _from_json(source, lines=text.startswith(b"{"))
             return Framed(frame.lazy(), source.name, frame.columns, format="json")
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise damaged(source.name, error) from None
+    except _DAMAGE as error:
+        raise _damaged(source.name, error) from None
     return None
 
 
-def damaged(name: str, error: BaseException) -> SimfuseError:
+def _damaged(name: str, error: BaseException) -> SimfuseError:
     return SimfuseError(f"{name} is damaged or cut short ({str(error).partition(chr(10))[0]}).")
 
 
@@ -153,7 +172,7 @@ def _from_workbook(source: Source, sheet: str | None) -> Framed:
         chosen = (tables or sheets)[0]
         return Framed(chosen.to_polars().lazy(), source.name, None, format="excel", sheet=chosen.name)
     except fastexcel.FastExcelError as error:
-        raise damaged(source.name, error) from None
+        raise _damaged(source.name, error) from None
 
 
 def _from_json(source: Source, lines: bool) -> pl.DataFrame:
@@ -168,4 +187,4 @@ def _from_json(source: Source, lines: bool) -> pl.DataFrame:
             parts.append(pl.read_ndjson(io.BytesIO(block), schema=kinds))
         return pl.concat(parts, how="diagonal_relaxed")
     except (json.JSONDecodeError, RecursionError) as error:
-        raise damaged(source.name, error) from None
+        raise _damaged(source.name, error) from None

@@ -31,7 +31,9 @@ def as_ids(values: pl.Series | Iterable[object]) -> pl.Series:
         if numbers.null_count() == column.null_count() and (numbers == column).all():
             return numbers
     text = column.cast(pl.String)
-    if text.str.contains(_WHOLE_DECIMAL).all():
+    if text.head(100).str.contains(r"[^-0-9.]").any():
+        return text
+    if all(part.str.contains(_WHOLE_DECIMAL).all() for part in (text.head(100), text)):
         text = text.str.replace(_WHOLE_DECIMAL, "$1")
     numbers = text.cast(pl.Int64, strict=False)
     return numbers if numbers.cast(pl.String).eq_missing(text).all() else text
@@ -47,6 +49,14 @@ class Ids:
     def factorize(cls, column: pl.Series) -> tuple["Ids", Positions]:
         """The ids in a column without nulls, and each row's position among them."""
         column = as_ids(column)
+        if column.dtype == pl.Int64 and len(column):
+            numbers = column.to_numpy()
+            low, high = int(numbers.min()), int(numbers.max())
+            if high - low < 4 * len(numbers):  # close enough together for a table, which beats hashing
+                offsets, seen = numbers - low, np.zeros(high - low + 1, np.bool_)
+                seen[offsets] = True
+                places = np.cumsum(seen, dtype=np.int32) - 1
+                return cls(pl.Series(column.name, np.flatnonzero(seen) + low)), places[offsets]
         ids = cls(column.unique().sort())
         return ids, ids.locate(column)
 

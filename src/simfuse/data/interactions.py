@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from simfuse.kernels import sparse
+from simfuse.kernels.build import sort_entries
 from simfuse.kernels.jit import Floats, Mask, Positions
 from simfuse.kernels.merge import merge
 from simfuse.kernels.sparse import Sparse
@@ -38,8 +39,7 @@ class Interactions:
         feedback: Feedback,
     ) -> "Interactions":
         """From events in any order. Of two ratings with the same time, the later one stands."""
-        events, order = sparse.from_entries(rows, items, values, *shape)
-        times = None if times is None else times[order]
+        events, times = sort_entries(rows, items, values, times, shape, pl.thread_pool_size())
         return cls(events, times, merge(events, times, feedback == "implicit"), feedback)
 
     def __len__(self) -> int:

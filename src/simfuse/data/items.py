@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from simfuse.data import limits, names
+from simfuse.data import names
 from simfuse.data.catalogue import Catalogue
 from simfuse.data.columns import by_name
 from simfuse.data.options import ReadOptions
@@ -18,8 +18,8 @@ def read_items(source: Any, options: ReadOptions) -> Catalogue:
         return source
     if isinstance(source, dict) and all(isinstance(title, str) for title in source.values()):
         source = {"item": list(source), "title": list(source.values())}
-    # One --encoding serves both files, but must not garble a titles file that is already UTF-8.
-    table = _open(source, options)
+    expected = (options.item_col, options.title_col)
+    table = Table(source, ReadOptions(encoding=options.encoding), expected=expected)
     if table.empty:
         raise SimfuseError(f"There are no items in {table.name}.")
     keys = {column: names.key(table.names[column]) for column in table.columns}
@@ -34,14 +34,8 @@ def read_items(source: Any, options: ReadOptions) -> Catalogue:
     cells = [table.ids(loaded[column]) if column == item else table.tidy(loaded[column]) for column in labels]
     frame = pl.DataFrame(dict(zip(distinct_names(labels.values()), cells, strict=True))).drop_nulls("item")
     if title is not None:
-        longest = frame.select(pl.col("title").str.len_chars().max()).item() or 0
-        limits.check(table.name, longest, limits.FIELD_CHARACTERS, "characters in a title")
+        table.check_length(frame["title"], "a title")
     return Catalogue.of(frame)
-
-
-def _open(source: Any, options: ReadOptions) -> Table:
-    expected = (options.item_col, options.title_col)
-    return Table(source, ReadOptions(encoding=options.encoding), expected=expected)
 
 
 def _item_column(table: Table, keys: dict[int, str], options: ReadOptions) -> int:

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from simfuse.data.catalogue import Catalogue
+from simfuse.data.coded import Coded
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Feedback, Histories, Interactions
 from simfuse.data.options import ReadOptions
+from simfuse.kernels.build import in_threads
 from simfuse.kernels.jit import Mask
 from simfuse.kernels.sparse import Sparse
 
@@ -29,11 +31,17 @@ class Ratings:
     @classmethod
     def from_events(cls, events: pl.DataFrame, feedback: Feedback) -> "Ratings":
         """From clean columns: `user`, `item`, `value`, and optionally `time` in epoch seconds."""
-        users, rows = Ids.factorize(events["user"])
-        items, columns = Ids.factorize(events["item"])
-        values = events["value"].cast(pl.Float32).to_numpy()
-        timed = "time" in events.columns and events["time"].null_count() < len(events)
-        times = events["time"].cast(pl.Float64).to_numpy() if timed else None
+        return cls.from_columns({column.name: Coded(column) for column in events}, feedback)
+
+    @classmethod
+    def from_columns(cls, events: dict[str, Coded], feedback: Feedback) -> "Ratings":
+        """Like `from_events`. It empties `events`, to free their memory as it goes."""
+        threads = pl.thread_pool_size() if len(events["user"]) > 100_000 else 1
+        axes = in_threads(lambda axis: events.pop(axis).factorize(), ("user", "item"), threads)
+        (users, rows), (items, columns) = axes
+        values = events.pop("value").floats()
+        timed = "time" in events and events["time"].used().is_not_null().any()
+        times = events.pop("time").rows().cast(pl.Float64).to_numpy(writable=True) if timed else None
         shape = len(users), len(items)
         return cls(users, items, Interactions.of(rows, columns, values, times, shape, feedback))
 

@@ -1,8 +1,8 @@
 """From a file or a frame to `Ratings`, with a record of how it was read."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 
 from simfuse.data import names, wide
 from simfuse.data.catalogue import Catalogue
+from simfuse.data.coded import Coded, Complain
 from simfuse.data.columns import Roles, find_roles, named_columns
 from simfuse.data.feedback import find_feedback, parse_values, weigh_events
 from simfuse.data.ids import as_ids
@@ -17,11 +18,16 @@ from simfuse.data.interactions import Feedback
 from simfuse.data.items import read_items
 from simfuse.data.options import ReadOptions, flag
 from simfuse.data.ratings import Ratings
-from simfuse.data.table import Table, is_number
+from simfuse.data.scanning import Kind, Kinds
+from simfuse.data.table import Table
 from simfuse.data.values import parse_times
 from simfuse.errors import SimfuseError
+from simfuse.kernels.merge import count_repeats
 
 Reading = dict[str, Any]
+Events = dict[str, Coded]  # user, item, value, and perhaps time and title
+
+_NEEDED = {"user": "a user", "item": "an item", "value": "a rating or strength"}
 
 
 def read(source: Any, *, items: Any = None, **options: Any) -> Ratings:
@@ -39,12 +45,12 @@ def read(source: Any, *, items: Any = None, **options: Any) -> Ratings:
                 raise SimfuseError(f"These ratings are already read; give {flag(name)} to simfuse.read.")
         return source if catalogue is None else _with_catalogue(source, catalogue)
     events, feedback, reading = _read(source, own)
-    if "title" in events.columns:
+    if "title" in events:
         titles = _commonest_titles(events)
         catalogue = catalogue.updated(titles) if catalogue else Catalogue.of(titles)
-    ratings = replace(Ratings.from_events(events, feedback), options=chosen, reading=reading)
+    ratings = replace(Ratings.from_columns(events, feedback), options=chosen, reading=reading)
     _count_merged(ratings)
-    if len(ratings.rated.values if ratings.explicit else ratings) == 0:
+    if len(ratings) == reading.get("unrated", 0):
         raise SimfuseError("No rating or positive strength is left; check --rating-col and --unrated.")
     return ratings if catalogue is None else _with_catalogue(ratings, catalogue)
 
@@ -57,11 +63,13 @@ def read_events(source: Any, **options: Any) -> tuple[pl.DataFrame, Feedback]:
     if isinstance(source, Ratings):
         return source.to_events(), source.feedback
     events, feedback, _ = _read(source, replace(ReadOptions.of(**options), title_col=None))
-    ids = (as_ids(events[axis]) for axis in ("user", "item"))
-    return events.drop("title", strict=False).with_columns(*ids, pl.col("value").fill_nan(None)), feedback
+    frame = pl.DataFrame({name: column.rows() for name, column in events.items()})
+    ids = (as_ids(frame[axis]) for axis in ("user", "item"))
+    order = [name for name in ("user", "item", "value", "time") if name in events]
+    return frame.with_columns(*ids, pl.col("value").fill_nan(None)).select(order), feedback
 
 
-def _read(source: Any, options: ReadOptions) -> tuple[pl.DataFrame, Feedback, Reading]:
+def _read(source: Any, options: ReadOptions) -> tuple[Events, Feedback, Reading]:
     reading: Reading = {"notes": []}
     name, value_name = "The matrix", ""
     if hasattr(type(source), "tocoo"):
@@ -86,67 +94,64 @@ def _read(source: Any, options: ReadOptions) -> tuple[pl.DataFrame, Feedback, Re
         name = table.name
         reading |= table.details
     weighed = options.event_weights is not None
-    if options.feedback == "explicit" and (weighed or "value" not in events.columns):
+    if options.feedback == "explicit" and (weighed or "value" not in events):
         raise SimfuseError("--feedback explicit needs ratings; name their column with --rating-col.")
     events = _usable(events, reading)
-    if events.is_empty():
+    if len(events["user"]) == 0:
         raise SimfuseError(
             f"No row of {name} has a user, an item and a value; check which columns hold them."
         )
-    if "value" not in events.columns:
-        return events.with_columns(value=pl.lit(1, pl.Float32)), "implicit", reading
-    feedback, notes = (
-        ("implicit", []) if weighed else find_feedback(events["value"], value_name, options, name)
-    )
+    if "value" not in events:
+        ones = Coded(pl.Series([1.0], dtype=pl.Float32), np.zeros(len(events["user"]), np.uint32))
+        return events | {"value": ones}, "implicit", reading
+    if weighed:
+        return events, "implicit", reading
+    feedback, notes = find_feedback(events["value"], value_name, options, name)
     reading["notes"] += notes
     if feedback == "implicit" and options.unrated:
-        events = events.with_columns(pl.col("value").fill_nan(1))
-    return events, feedback, reading  # type: ignore[return-value]
+        events["value"] = events["value"].map(lambda values: values.fill_nan(1))
+    return events, feedback, reading
 
 
-def _long_events(table: Table, roles: Roles, options: ReadOptions) -> pl.DataFrame:
-    types: dict[int, pl.DataType] = {column: pl.String() for column in roles.values()}
-    if table.large:
-        types |= {roles[axis]: pl.Categorical(pl.Categories.random()) for axis in ("user", "item")}
-    loaded = table.load(types, _quick_types(table, roles, options) if table.large else None)
-    cells = {role: loaded[column] for role, column in roles.items()}
-    complain = {role: partial(_complain, table, column) for role, column in roles.items()}
-    events = {"user": table.ids(cells["user"]), "item": table.ids(cells["item"])}
+def _long_events(table: Table, roles: Roles, options: ReadOptions) -> Events:
+    loaded = table.load(_kinds(table, roles, options))
+
+    def parse(role: str, parser: Callable[[pl.Series, Any, Complain], pl.Series], setting: Any) -> Coded:
+        column = loaded[roles[role]]
+        complain = column.by_value(lambda row, problem: table.error(row, roles[role], problem))
+        return column.map(lambda values: parser(values, setting, complain))
+
+    events = {axis: loaded[roles[axis]].map(table.ids) for axis in ("user", "item")}
     if "rating" in roles:
-        events["value"] = parse_values(cells["rating"], options, complain["rating"])
+        events["value"] = parse("rating", parse_values, options)
     if "event" in roles:
-        weights = weigh_events(table.tidy(cells["event"]), options.event_weights, complain["event"])
+        weights = parse("event", weigh_events, options.event_weights)
         if "value" in events:  # a return is negative whether its quantity, its weight or both say so
-            amounts = events["value"].fill_null(1)
-            weights = (weights * amounts).zip_with((weights > 0).fill_null(True), weights * amounts.abs())
+            each, amounts = weights.rows(), events["value"].rows().fill_null(1)
+            weights = Coded(each * amounts.zip_with((each > 0).fill_null(True), amounts.abs()))
         events["value"] = weights
     elif options.event_weights:
         raise SimfuseError(f"--event-weights needs the column of events in {table.name}; give --event-col.")
     if "time" in roles:
-        events["time"] = parse_times(cells["time"], options.date_order, complain["time"])
+        events["time"] = parse("time", parse_times, options.date_order)
     if "title" in roles:
-        events["title"] = table.tidy(cells["title"])
-    return pl.DataFrame(events)
+        events["title"] = loaded[roles["title"]].map(table.tidy)
+        table.check_length(events["title"].values, "a title")
+    return events
 
 
-def _complain(table: Table, column: int, row: int, problem: str) -> SimfuseError:
-    return table.error(row, column, problem)
-
-
-def _quick_types(table: Table, roles: Roles, options: ReadOptions) -> dict[int, pl.DataType]:
-    """The types that the first rows suggest, which spare making text of every cell."""
-    quick: dict[int, pl.DataType] = {}
-    for role, column in roles.items():
-        cells = [cell for cell in table.cells(column) if cell]
-        if role in ("user", "item"):
-            if all(re.fullmatch(r"0|[1-9][0-9]{0,17}", cell) for cell in cells):
-                quick[column] = pl.UInt32() if max(map(len, cells), default=0) < 9 else pl.Int64()
-        elif role == "time" and all(re.fullmatch(r"[-\d]{10}[ T][:\d]{8}(\.\d+)?Z?", cell) for cell in cells):
-            quick[column] = pl.Datetime("us")
-        elif role in ("rating", "time") and options.decimal != "comma":
-            if all(is_number(cell) and "," not in cell for cell in cells):
-                quick[column] = pl.Float32() if role == "rating" else pl.Float64()
-    return quick
+def _kinds(table: Table, roles: Roles, options: ReadOptions) -> Kinds:
+    """Times and measurements seldom repeat, so they are best parsed as they are met."""
+    kinds: dict[int, Kind] = dict.fromkeys(roles.values(), "text")
+    for role in roles.keys() & {"rating", "time"}:
+        cells = set(table.cells(roles[role])) - {""}
+        if role == "rating" and (len(cells) < 500 or options.decimal == "comma"):
+            continue
+        if all(re.fullmatch(r"-?\d+(\.\d+)?", cell) for cell in cells):
+            kinds[roles[role]] = "number"
+        elif role == "time" and all(re.fullmatch(r"\d{4}[-\d]{6}[ T][:.\d]{8,}Z?", cell) for cell in cells):
+            kinds[roles[role]] = "moment"
+    return kinds
 
 
 def _describe(table: Table, roles: Roles) -> list[str]:
@@ -165,32 +170,30 @@ def _describe(table: Table, roles: Roles) -> list[str]:
     return notes
 
 
-def _usable(events: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    """The rows that have a user, an item and a value. The others are counted."""
-    needed = [name for name in ("user", "item", "value") if name in events.columns]
-    if any(events[name].has_nulls() for name in needed):
-        events = events.filter(pl.any_horizontal(pl.col(needed).is_not_null()))
-    reading["rows"], reading["skipped"] = len(events), {}
+def _usable(events: Events, reading: Reading) -> Events:
+    """The rows that have a user, an item and a value. The others are counted, unless they are blank."""
+    needed = {name: events[name] for name in _NEEDED if name in events}
+    reading |= {"rows": len(events["user"]), "skipped": {}}
     if "value" in needed:
-        reading["negative"] = int((events["value"] < 0).sum())
+        reading["negative"] = needed["value"].count(needed["value"].values < 0)
+    if not any(column.count(column.values.is_null()) for column in needed.values()):
+        return events
+    present = {name: column.present() for name, column in needed.items()}
+    keep = np.logical_or.reduce(list(present.values()))
+    reading["rows"] = int(keep.sum())
     for name in needed:
-        if count := events[name].null_count():
-            items_before = events["item"].drop_nulls().n_unique()
-            events = events.drop_nulls(name)
+        if count := int((keep & ~present[name]).sum()):
             reading["skipped"][f"no_{name}"] = count
-            reading.setdefault("items_in_file", items_before)
-            what = {"user": "a user", "item": "an item", "value": "a rating or strength"}[name]
-            reading["notes"].append(f"Skipped {_count(count, 'row')} without {what}.")
-    return events
+            reading["notes"].append(f"Skipped {_count(count, 'row')} without {_NEEDED[name]}.")
+            keep &= present[name]
+    if reading["skipped"]:
+        reading["items_in_file"] = events["item"].used().drop_nulls().n_unique()
+    return {name: column.where(keep) for name, column in events.items()}
 
 
 def _count_merged(ratings: Ratings) -> None:
-    events, cells, reading = ratings.interactions.events, ratings.cells, ratings.reading
-    pairs = len(events.columns)
-    if cells is not events:
-        first = np.append(True, events.columns[1:] != events.columns[:-1])
-        first[events.starts[:-1]] = True
-        pairs = int(first.sum())
+    events, reading = ratings.interactions.events, ratings.reading
+    pairs = len(events.columns) - (0 if ratings.cells is events else count_repeats(events))
     negative = reading.pop("negative", 0)
     reading["merged"] = len(events.columns) - pairs
     if reading["merged"]:
@@ -213,8 +216,9 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _commonest_titles(events: pl.DataFrame) -> pl.DataFrame:
-    counted = events.drop_nulls("title").group_by("item", "title").len()
+def _commonest_titles(events: Events) -> pl.DataFrame:
+    rows = pl.DataFrame({name: events[name].rows() for name in ("item", "title")})
+    counted = rows.drop_nulls("title").group_by("item", "title").len()
     best = counted.sort("len", "title", descending=[True, False]).unique("item", keep="first")
     return best.select("item", "title")
 

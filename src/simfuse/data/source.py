@@ -17,7 +17,7 @@ from typing import IO, Any
 from simfuse.data import limits
 from simfuse.errors import SimfuseError, did_you_mean
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 1 << 20
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
 _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
@@ -86,18 +86,16 @@ class Source:
         """Whole lines of UTF-8, each ending in a line feed."""
         rest = b""
         for block in self._decoded():
-            block = rest + block
-            if b"\r" in block:
-                held = block.endswith(b"\r")  # its line feed may open the next block
-                block = (
-                    block[: -1 if held else None].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\r" * held
-                )
+            if b"\r" in block or rest.endswith(b"\r"):
+                block, rest = rest + block, b""
+                held = b"\r" * block.endswith(b"\r")  # its line feed may open the next block
+                block = block.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
             end = block.rfind(b"\n") + 1
-            longest = block.find(b"\n") if end else len(block)
+            longest = len(rest) + (block.find(b"\n") if end else len(block))
             limits.check(self.name, longest, limits.LINE_BYTES, "bytes in a line")
-            rest = block[end:]
             if end:
-                yield block[:end]
+                yield b"".join((rest, memoryview(block)[:end]))
+            rest = block[end:] if end else rest + block
         if rest:
             yield rest.removesuffix(b"\r") + b"\n"
 

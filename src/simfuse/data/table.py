@@ -3,15 +3,17 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import polars as pl
 
 from simfuse.data import frames, limits
+from simfuse.data.coded import Coded
 from simfuse.data.delimited import Delimited
 from simfuse.data.names import KNOWN, key
 from simfuse.data.options import ReadOptions, flag
+from simfuse.data.scanning import Kinds
 from simfuse.data.source import Source
 from simfuse.errors import SimfuseError, did_you_mean
 
@@ -67,11 +69,6 @@ class Table:
     def empty(self) -> bool:
         return not self._rows
 
-    @property
-    def large(self) -> bool:
-        """Whether it is worth asking the parser for numbers rather than text."""
-        return isinstance(self._grid, Delimited) and self._grid.source.size > 1 << 20
-
     def cells(self, column: int) -> list[str]:
         """The first cells of a column, as text."""
         return [row[column] if column < len(row) else "" for row in self._rows]
@@ -89,19 +86,16 @@ class Table:
         hint = did_you_mean(name, self.names) if self.has_header else f" Give a number, 1 to {self._width}."
         raise SimfuseError(f"{flag(option)}: {self.name} has no column {name!r}.{hint}")
 
-    def load(
-        self, types: Mapping[int, pl.DataType], quick: Mapping[int, pl.DataType] | None = None
-    ) -> dict[int, pl.Series]:
-        """Whole columns, blank rows included. Text comes in the `quick` types if it can, or else in `types`."""
-        choices = [{**types, **quick}, types] if quick else [types]
-        try:
-            frame = self._grid.load(self._skip, self._width, *choices)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise frames.damaged(self.name, error) from None
-        return dict(zip(types, frame, strict=True))
+    def load(self, kinds: Kinds) -> dict[int, Coded]:
+        """Whole columns, blank rows included. Text may come already parsed, as the kind asked for."""
+        return self._grid.load(self._skip, self._width, kinds)
 
     def load_text(self, columns: Iterable[int]) -> dict[int, pl.Series]:
-        return self.load(dict.fromkeys(columns, pl.String()))
+        return {at: column.rows() for at, column in self.load(dict.fromkeys(columns, "text")).items()}
+
+    def filled_cells(self) -> pl.DataFrame:
+        """`row`, `column` and `cell` for each cell that is not empty."""
+        return self._grid.filled_cells(self._skip, self._width)
 
     def error(self, row: int, column: int, problem: str) -> SimfuseError:
         """An error about one cell of what `load` returned."""
@@ -111,24 +105,26 @@ class Table:
     def tidy(self, column: pl.Series) -> pl.Series:
         """Text, with null for an empty cell. What was typed into a file loses the spaces around it."""
         text = frames.as_text(column)
-        if self.from_file:
+        # Most text is plain, and one look is cheaper than three passes.
+        if self.from_file and text.str.contains(r"^[^!-~]|[^ -~]|[^!-~]$").any():
             text = text.str.strip_chars().str.strip_chars("\0").str.normalize("NFC")
-        return text.replace("", None)
+        return text.replace("", None) if (text == "").any() else text
 
     def ids(self, column: pl.Series) -> pl.Series:
         """A column of ids with null for an empty cell, in a type that `as_ids` takes."""
-        if column.dtype.is_numeric() and not column.dtype.is_decimal():
+        if column.dtype.is_integer() or column.dtype.is_float():
             return column.fill_nan(None) if column.dtype.is_float() else column
-        if column.dtype not in (pl.Categorical, pl.Enum):
-            column = frames.as_text(column)
-        distinct = column.unique().drop_nulls().cast(pl.String)
-        tidy = self.tidy(distinct)
-        longest = tidy.str.len_chars().max() or 0
-        limits.check(self.name, int(longest), limits.FIELD_CHARACTERS, "characters in an id")  # type: ignore[arg-type]
-        absent = tidy.is_in(_NO_ID).fill_null(False)
-        if absent.any() and tidy.filter(~absent).str.contains(r"^\d+(\.0+)?$").all():
-            tidy = tidy.set(absent, None)  # among numbers, a database's NULL is no one
-        return column if tidy.equals(distinct) else column.cast(pl.String).replace(distinct, tidy)
+        text = self.tidy(column)
+        self.check_length(text, "an id")
+        absent = text.is_in(_NO_ID).fill_null(False)
+        if absent.any() and text.filter(~absent).str.contains(r"^\d+(\.0+)?$").all():
+            return text.set(absent, None)  # among numbers, a database's NULL is no one
+        return text
+
+    def check_length(self, text: pl.Series, what: str) -> None:
+        if (text.str.len_bytes() > limits.FIELD_CHARACTERS).any():
+            longest = text.str.len_chars().fill_null(0).top_k(1)[0]
+            limits.check(self.name, longest, limits.FIELD_CHARACTERS, f"characters in {what}")
 
 
 def read_table(source: Any, columns: Iterable[str] = (), **options: Any) -> pl.DataFrame:

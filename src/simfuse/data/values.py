@@ -1,13 +1,10 @@
 """Cells to numbers: ratings as people write them, and times as epoch seconds."""
 
-from collections.abc import Callable
-
 import polars as pl
 
+from simfuse.data.coded import Complain
 from simfuse.data.frames import as_text
 from simfuse.errors import SimfuseError
-
-Complain = Callable[[int, str], SimfuseError]  # from a row and a problem
 
 BLANKS = ["", "na", "n/a", "nan", "null", "none", "nat", "<na>", "#n/a", "\\n", "-", "–", "—", "?"]
 ANSWERS = {"yes": "1", "y": "1", "true": "1", "like": "1", "liked": "1", "x": "1", "✓": "1"}

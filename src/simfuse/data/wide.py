@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from simfuse.data import names
+from simfuse.data.coded import Coded
 from simfuse.data.columns import kept_columns
 from simfuse.data.feedback import parse_values
 from simfuse.data.options import ReadOptions
@@ -40,7 +41,7 @@ def open_sheet(source: Any, options: ReadOptions) -> Table:
     return Table(source, options, is_header=is_header)
 
 
-def sheet_events(table: Table, options: ReadOptions, notes: list[str]) -> pl.DataFrame:
+def sheet_events(table: Table, options: ReadOptions, notes: list[str]) -> dict[str, Coded]:
     """`user`, `item` and `value` for each filled cell, and `title` if a column has them."""
     columns = kept_columns(table, options)
     down, across = ("user", "item") if options.wide == "users" else ("item", "user")
@@ -57,29 +58,32 @@ def sheet_events(table: Table, options: ReadOptions, notes: list[str]) -> pl.Dat
         columns.remove(column)
     if not columns:
         raise SimfuseError(f"{table.name} has no columns of ratings; check its --separator.")
-    loaded = table.load_text([*columns, *(at for at in (label, title) if at is not None)])
-    height = len(loaded[columns[0]])
-    kinds = {loaded[column].dtype for column in columns}
-    parts = [loaded[at] if len(kinds) == 1 else table.tidy(loaded[at]) for at in columns]
-    cells = pl.concat(parts)
-    places = cells.is_not_null().arg_true()
-    rows, cells = places % height, cells.gather(places)
-    labels = pl.int_range(1, height + 1, eager=True) if label is None else table.ids(loaded[label])
-    summaries = table.tidy(labels).str.to_lowercase().is_in(_SUMMARIES).fill_null(False)
-    if summaries.any():
-        notes.append(f"Row {labels.filter(summaries)[0]!r} is a summary and was left out.")
-        kept = ~summaries.gather(rows)
-        places, rows, cells = places.filter(kept), rows.filter(kept), cells.filter(kept)
+    cells = table.filled_cells()
+    height = cells.select(pl.col("row").max()).item() + 1
+
+    def whole_column(column: int) -> pl.Series:
+        filled = cells.filter(pl.col("column") == column)
+        return pl.Series(dtype=pl.String).extend_constant(None, height).scatter(filled["row"], filled["cell"])
+
+    labels = pl.int_range(1, height + 1, eager=True) if label is None else table.ids(whole_column(label))
+    summaries = table.tidy(labels).str.to_lowercase().is_in(_SUMMARIES).arg_true()
+    notes += [f"Row {labels[row]!r} is a summary and was left out." for row in summaries]
+    body = cells.filter(pl.col("column").is_in(columns), ~pl.col("row").is_in(summaries.to_list()))
     values = parse_values(
-        cells, options, lambda at, problem: table.error(rows[at], columns[places[at] // height], problem)
+        body["cell"], options, lambda at, why: table.error(body["row"][at], body["column"][at], why)
     )
-    heads = pl.Series([table.names[at] if table.has_header else str(n) for n, at in enumerate(columns, 1)])
-    events = pl.DataFrame({"row": rows, "column": places // height, "value": values}).drop_nulls("value")
-    _check_scales(table, columns, events)
-    found = {down: labels.gather(events["row"]), across: table.ids(heads).gather(events["column"])}
-    if title is not None:
-        found["title"] = table.tidy(loaded[title]).gather(events["row"])
-    return pl.DataFrame(found | {"value": events["value"]})
+    body = body.select("row", "column", value=values).drop_nulls("value")
+    _check_scales(table, body)
+    heads: list[str | None] = [None] * len(table.names)
+    for number, column in enumerate(columns, 1):
+        heads[column] = table.names[column] if table.has_header else str(number)
+    rows = body["row"].to_numpy(writable=True)
+    events = {
+        down: Coded(labels, rows),
+        across: Coded(table.ids(pl.Series(heads)), body["column"].to_numpy(writable=True)),
+        "value": Coded(body["value"]),
+    }
+    return events if title is None else events | {"title": Coded(table.tidy(whole_column(title)), rows)}
 
 
 def _label_column(table: Table, columns: list[int], named: str | None, role: str) -> int | None:
@@ -98,7 +102,7 @@ def _label_column(table: Table, columns: list[int], named: str | None, role: str
     return first if counted and (table.has_header or len(cells) > 5) else None
 
 
-def _check_scales(table: Table, columns: list[int], events: pl.DataFrame) -> None:
+def _check_scales(table: Table, events: pl.DataFrame) -> None:
     """A column of counts or years among the ratings would become the best item of all."""
     value = pl.col("value").fill_nan(None)
     ranges = events.group_by("column").agg(middle=value.median(), top=value.abs().max()).drop_nulls()
@@ -106,14 +110,14 @@ def _check_scales(table: Table, columns: list[int], events: pl.DataFrame) -> Non
         usual = max(ranges["top"].sort()[len(ranges) * 9 // 10 - 1], 10)
         odd = ranges.filter(pl.col("middle") > 2 * usual).sort("column")
         if len(odd) and events["value"].filter(events["column"] == odd["column"][0]).n_unique() > 1:
-            column = table.label(columns[odd["column"][0]])
+            column = table.label(odd["column"][0])
             raise SimfuseError(
                 f"Column {column} of {table.name} is far off the scale of the others; "
                 f"leave it out with --drop-col {column}."
             )
 
 
-def matrix_events(matrix: Any, options: ReadOptions) -> pl.DataFrame:
+def matrix_events(matrix: Any, options: ReadOptions) -> dict[str, Coded]:
     """A SciPy matrix's stored values. Ids are its row and column numbers, from 0."""
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise SimfuseError("A SciPy matrix must have two dimensions and real values.")
@@ -125,4 +129,4 @@ def matrix_events(matrix: Any, options: ReadOptions) -> pl.DataFrame:
         lambda at, problem: SimfuseError(f"The matrix, row {rows[at]}, column {columns[at]}: {problem}"),
     )
     users, items = (columns, rows) if options.wide == "items" else (rows, columns)
-    return pl.DataFrame({"user": users, "item": items, "value": values})
+    return {"user": Coded(pl.Series(users)), "item": Coded(pl.Series(items)), "value": Coded(values)}

@@ -14,6 +14,8 @@ def merge(events: Sparse, times: Floats | None, add_up: bool) -> Sparse:
 
     An unrated event (NaN) never replaces a rating. Returns `events` itself when nothing changes.
     """
+    if count_repeats(events) == 0 and (not add_up or events.values.min(initial=1) > 0):
+        return events
     cells = Sparse(
         np.zeros_like(events.starts),
         np.empty_like(events.columns),
@@ -21,9 +23,17 @@ def merge(events: Sparse, times: Floats | None, add_up: bool) -> Sparse:
         events.width,
     )
     size = _merge(events, np.empty(0) if times is None else times, add_up, cells)
-    if size == len(events.columns):
-        return events
     return Sparse(cells.starts, cells.columns[:size].copy(), cells.values[:size].copy(), events.width)
+
+
+@kernel
+def count_repeats(events: Sparse) -> int:
+    """How many events have the same user and item as the one before."""
+    repeats = 0
+    for row in range(len(events.starts) - 1):
+        for entry in range(events.starts[row] + 1, events.starts[row + 1]):
+            repeats += events.columns[np.uint64(entry)] == events.columns[np.uint64(entry - 1)]
+    return repeats
 
 
 @kernel
