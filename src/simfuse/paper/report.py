@@ -1,0 +1,146 @@
+"""Writes a run into a folder: the report, the four tables, and every single measurement."""
+
+from collections import Counter
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from simfuse.data.write import atomic_path, write_table
+from simfuse.errors import SimfuseError
+from simfuse.evaluation.page import render, require_report
+from simfuse.methods.registry import DEFAULT
+from simfuse.paper import claims
+from simfuse.paper.claims import Judgement
+from simfuse.paper.experiments import CURVE_TEST_USERS, READINGS, UNRESTRICTED
+from simfuse.paper.figures import draw_figures
+from simfuse.paper.published import ITEM_LIMITS, Cell
+from simfuse.paper.results import CELL, Results
+
+REPORT = "report.html"
+
+_TITLE = "Similarity fusion, rerun"
+_TABLES = ("table1", "table2", "table3", "table4", "runs")
+
+
+class _Entry(NamedTuple):
+    """One cell of a table on the page."""
+
+    value: float | None
+    spread: float | None = None
+    published: float | None = None
+    is_best: bool = False
+
+
+def check_folder(folder: Path) -> None:
+    """Before the work. Only an earlier run's files are replaced: any other table1.csv may be someone's data."""
+    require_report()
+    if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+        raise SimfuseError(f"{folder} is not a folder: give -o the name of one, new or not.")
+    report = folder / REPORT
+    if report.is_file() and f"<title>{_TITLE}</title>".encode() in report.read_bytes():
+        return
+    for path in (report, *(folder / f"{name}.csv" for name in _TABLES)):
+        if path.exists():
+            raise SimfuseError(f"{path} exists and is not from an earlier run: choose another folder.")
+
+
+def write_report(results: Results, folder: Path, data_name: str) -> list[str]:
+    """Returns the findings in a few sentences."""
+    check_folder(folder)
+    models, tables = claims.judge_models(results), results.tables()
+    summary = _summary(results, models)
+    protocol = results.protocol
+    cells_4 = list(product(protocol.train_users, protocol.given, [None]))
+    page = render(
+        "simfuse.paper",
+        REPORT,
+        title=_TITLE,
+        data_name=data_name,
+        protocol=protocol,
+        seeds=len(results.seeds),
+        summary=summary,
+        model_claims=models,
+        predictor_claims=claims.judge_predictors(results),
+        table1=_grids(tables["table1"]),
+        table2=_grids(tables["table2"]),
+        table3={
+            users: _rows(
+                results, "table3", [(users, n, limit) for limit in ITEM_LIMITS for n in protocol.given]
+            )
+            for users in protocol.train_users
+        },
+        table4=_rows(results, "table4", cells_4),
+        item_limits=ITEM_LIMITS,
+        readings=READINGS,
+        curve_test_users=CURVE_TEST_USERS,
+        figures=draw_figures(results),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    with atomic_path(folder / REPORT) as draft:
+        draft.write_text(page, encoding="utf-8")
+    for name, table in zip(_TABLES, [*tables.values(), results.runs], strict=True):
+        write_table(table.with_columns(pl.col(pl.Float64).round(6)), folder / f"{name}.csv")
+    return summary
+
+
+def _summary(results: Results, models: list[Judgement]) -> list[str]:
+    verdicts = Counter(judgement.findings[0].verdict for judgement in models)
+    order = claims.HOLDS, claims.IN_PART, claims.FAILS, claims.UNTESTED
+    tally = "; ".join(f"{verdict}: {verdicts[verdict]}" for verdict in order if verdicts[verdict])
+    changed = sum(judgement.changes for judgement in models)
+    sentences = [
+        f"Verdicts on the paper's {len(models)} claims about its models. {tally.capitalize()}.",
+        f"Ranking neighbours without the restriction in Eq. 1 and 4 changes {changed or 'none'} of those verdicts.",
+    ]
+    ours = {method: results.by(CELL, "table4", method) for method in results.methods("table4")}
+    default = ours.pop(DEFAULT)
+    if published := results.published("table4"):
+        gap = max(abs(measured.mae - published["sf2", *cell]) for cell, measured in ours["sf2"].items())
+        sentences.append(f"Our SF2 is within {gap:.3f} of every published SF2 figure in Table 4.")
+        wins = sum(default[cell].mae < best for cell, best in results.best_published().items())
+        sentences.append(
+            f"{DEFAULT} is below the best published figure in {wins} of its {len(default)} columns."
+        )
+    wins = sum(all(default[cell].mae < other[cell].mae for other in ours.values()) for cell in default)
+    sentences.append(
+        f"Of the methods run here, {DEFAULT} is best in {wins} of Table 4's {len(default)} columns."
+    )
+    return sentences
+
+
+def _rows(results: Results, table: str, cells: list[Cell]) -> list[tuple[str, str, list[_Entry]]]:
+    """Each method, with a note if its neighbours are unrestricted, and its entries."""
+    methods, published = results.methods(table), results.published(table)
+    rows = {(method, ""): results.by(CELL, table, method) for method in methods}
+    twice_run = results.runs.filter(experiment=table, neighbours=UNRESTRICTED)["method"].unique(
+        maintain_order=True
+    )
+    rows |= {
+        (method, UNRESTRICTED): results.read_as(UNRESTRICTED).by(CELL, table, method) for method in twice_run
+    }
+    best = {cell: min(row[cell].mae for row in rows.values()) for cell in rows["sf2", ""]}
+    return [
+        (
+            method,
+            note,
+            [
+                _Entry(
+                    *row[cell], None if note else published.get((method, *cell)), row[cell].mae == best[cell]
+                )
+                if cell in row
+                else _Entry(None)
+                for cell in cells
+            ],
+        )
+        for (method, note), row in rows.items()
+    ]
+
+
+def _grids(table: pl.DataFrame) -> dict[str, dict[tuple[int, int], _Entry]]:
+    """Table 1 or 2, by item norms and then by (user rank, item rank)."""
+    grids: dict[str, dict[tuple[int, int], _Entry]] = {}
+    for norms, user, item, value, published in table.rows():
+        grids.setdefault(norms, {(0, 0): _Entry(None)})[user, item] = _Entry(value, None, published)
+    return grids

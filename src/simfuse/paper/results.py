@@ -1,0 +1,108 @@
+"""All that one run measured, with the look-ups that the claims, figures and tables share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from simfuse.data.ratings import Ratings
+from simfuse.methods.base import Method
+from simfuse.methods.registry import DEFAULT, MODELS
+from simfuse.paper.experiments import RESTRICTED, run_experiments
+from simfuse.paper.predictors import single_predictors
+from simfuse.paper.protocol import Protocol
+from simfuse.paper.published import TABLES, Cell
+
+SEEDS = 3
+CELL = ("train_users", "given", "item_limit")
+
+
+class Measured(NamedTuple):
+    mae: float  # the mean over seeds
+    spread: float | None  # the standard deviation over seeds, if there are several
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    protocol: Protocol
+    predictors: pl.DataFrame  # from `single_predictors`
+    runs: pl.DataFrame  # from `run_experiments`
+    reading: str = RESTRICTED  # which runs of the paper's own models the look-ups return
+
+    @classmethod
+    def measure(
+        cls, ratings: Ratings, others: Mapping[str, Method] | None = None, seeds: int = SEEDS
+    ) -> "Results":
+        """Run everything. `others` are more rows for Tables 3 and 4, after the default model's."""
+        protocol = Protocol.of(ratings)
+        runs = run_experiments(protocol, {DEFAULT: MODELS[DEFAULT], **(others or {})}, seeds)
+        return cls(protocol, single_predictors(protocol.ratings.rated), runs)
+
+    @property
+    def seeds(self) -> list[int]:
+        return self.runs["seed"].unique().sort().to_list()
+
+    def read_as(self, reading: str) -> "Results":
+        return replace(self, reading=reading)
+
+    def of_seed(self, seed: int) -> "Results":
+        return replace(self, runs=self.runs.filter(seed=seed))
+
+    def methods(self, experiment: str) -> list[str]:
+        return self._runs(experiment=experiment)["method"].unique(maintain_order=True).to_list()
+
+    def by(
+        self, keys: str | tuple[str, ...], experiment: str, method: str, **where: Any
+    ) -> dict[Any, Measured]:
+        """One method's MAE for each value of these columns. Those without a test rating are left out."""
+        runs = self._runs(experiment=experiment, method=method, **where).drop_nulls("mae")
+        means = runs.group_by(keys).agg(pl.mean("mae"), spread=pl.std("mae")).sort(keys, nulls_last=True)
+        return {row[0] if isinstance(keys, str) else row[:-2]: Measured(*row[-2:]) for row in means.rows()}
+
+    def weight_curves(self, method: str) -> dict[tuple[int, int | None], dict[float, Measured]]:
+        """Figure 2, by (given, item_limit): `sf1` against λ, or `sf2` against δ."""
+        return {
+            (given, limit): self.by("setting", "figure2", method, given=given, item_limit=limit)
+            for limit, given in self.by(("item_limit", "given"), "figure2", method)
+        }
+
+    def by_given(self, method: str) -> dict[int, Measured]:
+        """Figure 4a."""
+        return self.by("given", "figure4ab", method, item_limit=None)
+
+    def by_item_limit(self, method: str) -> dict[int, Measured]:
+        """Figure 4b."""
+        curve = self.by("item_limit", "figure4ab", method, given=self.protocol.given[-1])
+        return {limit: measured for limit, measured in curve.items() if limit}
+
+    def published(self, table: str) -> dict[Cell, float]:
+        """Nothing, unless the data is the paper's."""
+        return TABLES[table] if self.protocol.is_published else {}
+
+    def best_published(self) -> dict[Cell, float]:
+        """The lowest figure in each column of Table 4."""
+        descending = sorted(self.published("table4").items(), key=lambda entry: -entry[1])
+        return dict(sorted({cell[1:]: mae for cell, mae in descending}.items()))
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Tables 1 to 4, a row for each cell."""
+        ranks = "user_rank", "item_rank"
+        tables = {
+            name: self._beside_published(name, self.predictors.select("item_norms", *ranks, value), ranks)
+            for name, value in (("table1", "available"), ("table2", "mae"))
+        }
+        keys = "method", *CELL
+        for name in ("table3", "table4"):
+            means = self._runs(experiment=name).group_by(keys).agg(pl.mean("mae"))
+            order = pl.col("method").cast(pl.Enum(self.methods(name)))
+            tables[name] = self._beside_published(name, means.sort(order, *CELL, nulls_last=True), keys)
+        return tables
+
+    def _beside_published(self, name: str, table: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:
+        figures = [self.published(name).get(cell) for cell in table.select(keys).rows()]
+        return table.with_columns(published=pl.Series(figures, dtype=pl.Float64))
+
+    def _runs(self, **where: Any) -> pl.DataFrame:
+        conditions = [pl.col(name).eq_missing(value) for name, value in where.items()]
+        return self.runs.filter(pl.col("neighbours").fill_null(self.reading) == self.reading, *conditions)
