@@ -1,13 +1,13 @@
 """The default model's list scores: five sources for every item, and their weighted sum."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.kernels.jit import Indices, Mask, Positions, Values, kernel, summing_kernel
 from simfuse.kernels.lists import Eligible
-from simfuse.kernels.sparse import Sparse, span
+from simfuse.kernels.sparse import Sparse, group, span
 from simfuse.kernels.top import index_of, key_buffer, score_of, select
 
 SOURCES = ITEMS, USERS, BOTH, JOINT, POPULAR = range(5)
@@ -21,6 +21,7 @@ class Tables(NamedTuple):
     head_place: Positions  # each item's place among those, or -1
     joint: NDArray[np.int16]
     popular: Values  # sums to 1
+    credit: Values  # multiplies each item's weighted sum
 
 
 class Query(NamedTuple):
@@ -74,7 +75,7 @@ def fuse(tables: Tables, query: Query, eligible: Eligible, choose: bool, out: Fu
             units[source] = 1 / total if total > 1e-30 else 0
             scales[source] = weights[source] * units[source]
         scales[POPULAR] = weights[POPULAR]
-        out.peaks[row] = _weigh(sums, tables.popular, scales, scores)
+        out.peaks[row] = _weigh(sums, tables.popular, tables.credit, scales, scores)
         _nudge(tables, query, row, out.peaks[row], sums, scores)
 
         first, last = out.starts[row], out.starts[row + 1]
@@ -88,8 +89,8 @@ def fuse(tables: Tables, query: Query, eligible: Eligible, choose: bool, out: Fu
                 out.scores[place] = scores[item]
                 if len(out.shares):
                     for source in range(POPULAR):
-                        out.shares[place, source] = sums[source, item] * units[source]
-                    out.shares[place, POPULAR] = tables.popular[item]
+                        out.shares[place, source] = sums[source, item] * units[source] * tables.credit[item]
+                    out.shares[place, POPULAR] = tables.popular[item] * tables.credit[item]
         for source in range(POPULAR):
             for item in range(width):
                 sums[source, item] = 0
@@ -127,13 +128,13 @@ def _positive_sum(values: Values) -> np.float32:
 
 
 @kernel
-def _weigh(sums: Values, popular: Values, scales: Values, scores: Values) -> np.float32:
+def _weigh(sums: Values, popular: Values, credit: Values, scales: Values, scores: Values) -> np.float32:
     """Write the weighted sums, and return the largest."""
     items, users, both, joint, prior = scales[0], scales[1], scales[2], scales[3], scales[4]
     peak = np.int32(0)  # positive floats order as their bits do, and a maximum of integers vectorises
     for item in range(len(scores)):
         near = items * sums[ITEMS, item] + users * sums[USERS, item] + both * sums[BOTH, item]
-        scores[item] = near + joint * sums[JOINT, item] + prior * popular[item]
+        scores[item] = credit[item] * (near + joint * sums[JOINT, item] + prior * popular[item])
         peak = max(peak, np.float32(scores[item]).view(np.int32))
     return np.int32(peak).view(np.float32)
 
@@ -191,9 +192,15 @@ def sample(matrix: Sparse, row_shares: Values, column_shares: Values, whole_rows
     return kept
 
 
+def values_at(matrix: Sparse, rows: NDArray[Any], columns: NDArray[Any]) -> Values:
+    """The values at these positions, or 0. A row's columns need not be sorted."""
+    return _values_at(
+        matrix, rows.astype(np.uint32), columns.astype(np.uint32), group(rows, matrix.height)[1]
+    )
+
+
 @kernel
-def look_up(matrix: Sparse, rows: Indices, columns: Positions, order: Indices) -> Values:
-    """The values at these positions, or 0. `order` groups the positions by row."""
+def _values_at(matrix: Sparse, rows: Indices, columns: Indices, order: Indices) -> Values:
     found = np.zeros(len(rows), np.float32)
     dense = np.zeros(matrix.width, np.float32)
     for step in range(len(order)):

@@ -7,29 +7,23 @@ from simfuse.data.ratings import Ratings
 from simfuse.kernels.jit import Floats, Positions
 from simfuse.kernels.lists import Eligible, Lists
 from simfuse.methods import fading
-from simfuse.methods.base import Learned, Method, Target
+from simfuse.methods.base import Learned, Target
 from simfuse.methods.learned_fusion import ranking, rating
+from simfuse.methods.popular import Popular
 from simfuse.methods.results import Estimates, Trace
-from simfuse.methods.summary import popularity
 
 
 @dataclass(frozen=True)
-class LearnedFusion(Method):
+class LearnedFusion(Popular):
     """Needs no settings. With a `half_life`, such as "90d", old events fade.
 
     `rating` predicts ratings and `ranking` orders lists. Clicks have only the second.
+    Someone with no history gets the `popular` list.
     """
-
-    half_life: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        fading.seconds_of(self.half_life)
 
     def learn(self, ratings: Ratings) -> Learned:
         half_life = fading.seconds_of(self.half_life)
-        lists = ranking.learn(ratings, half_life)
-        learned = {"ranking": lists, **popularity(lists["totals"] / len(ratings.users))}
+        learned = super().learn(ratings) | {"ranking": ranking.learn(ratings, half_life)}
         if ratings.explicit:
             learned["rating"] = rating.learn(ratings, half_life)
         return learned

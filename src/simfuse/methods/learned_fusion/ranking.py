@@ -4,19 +4,20 @@ import numpy as np
 
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.kernels import sparse
 from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.fuse import BOTH, ITEMS, JOINT, POPULAR, USERS, Query, look_up
+from simfuse.kernels.fuse import Query
 from simfuse.kernels.jit import Floats, Positions, Values
 from simfuse.kernels.lists import Eligible, Lists
-from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_fusion import ranking_tables
 from simfuse.methods.learned_fusion.ranking_sources import best_items, given_items, similar_users
 from simfuse.methods.learned_fusion.ranking_taste import learn_scale, taste_of
+from simfuse.methods.learned_fusion.ranking_trace import trace_of
 from simfuse.methods.learned_fusion.ranking_weights import blend, learn_weights
 from simfuse.methods.results import Kind, Trace
 
+_LEAST_TRUST = 0.02
+_DISLIKE_DILUTION = 20  # items
 _HISTORIES_AT_ONCE = 256
 _TRACED_AT_ONCE = 1000
 
@@ -24,14 +25,19 @@ _TRACED_AT_ONCE = 1000
 def learn(ratings: Ratings, half_life: float | None) -> Learned:
     scale = learn_scale(ratings, half_life)
     taste = taste_of(scale, ratings.interactions)
-    chosen = ratings.cells.with_values(taste.fade * taste.liking if ratings.explicit else taste.fade)
+    chosen = ratings.cells.with_values(taste.fade * taste.liking)
     del taste
-    weights = learn_weights(chosen)
-    return {"scale": scale, "weights": weights, **ranking_tables.learn_tables(chosen, ratings.explicit)}
+    if not ratings.explicit:  # to click on everything is to say nothing
+        lengths = chosen.lengths()
+        trust = np.maximum(1 - (lengths / chosen.width) ** 2, _LEAST_TRUST)
+        chosen.values[:] *= np.repeat(trust.astype(np.float32), lengths)
+    weights = learn_weights(chosen, ratings.explicit)
+    tables = ranking_tables.learn_tables(chosen, ratings.explicit)
+    return tables | {"scale": scale, "weights": weights, "cells": ratings.cells}
 
 
 def memory(ratings: Ratings) -> int:
-    head = min(len(ratings.items), ranking_tables.LARGEST_HEAD)
+    head = ranking_tables.head_size(ratings.cells)
     similar = len(ratings.items) * min(len(ratings.items), ranking_tables.SIMILAR_ITEMS)
     return 40 * len(ratings) + 8 * similar + 12 * head**2
 
@@ -66,13 +72,18 @@ def _query(learned: Learned, histories: Histories) -> Query:
         np.maximum.at(latest, rows, fade)
         fade = fade / latest[rows]
     lengths = np.bincount(rows, fade * (1 - taste.dislike), len(histories))
-    weights = (blend(lengths) @ learned["weights"]).astype(np.float32)
+    # Sources are shares of one choice. Times the length, a score is about the chance of having the item.
+    weights = (blend(lengths) @ learned["weights"] * (1 + lengths[:, None])).astype(np.float32)
     liked = cells.with_values(fade * taste.liking)
+    disliked = cells.with_values(fade * taste.dislike).where(taste.dislike > 0)
+    if len(disliked.values):  # a dislike says less among many others, and in a long history
+        dilution = disliked.lengths() * np.sqrt(1 + lengths / _DISLIKE_DILUTION)
+        disliked.values[:] /= np.repeat(dilution, disliked.lengths())
     return Query(
         weights,
         liked,
         similar_users(learned, liked, weights, histories.own, histories.hidden),
-        cells.with_values(fade * taste.dislike).where(taste.dislike > 0),
+        disliked,
         cells.with_values(fade * taste.repeats).where(taste.repeats > 0),
     )
 
@@ -97,52 +108,5 @@ def _trace_block(pairs: Pairs, block: slice) -> Trace:
     query = _query(learned, histories)
     fused = given_items(learned, query, rows, items)
     scored = np.flatnonzero(~np.isnan(fused.scores))
-    rows, items = rows[scored], items[scored].astype(np.int32)
-    scales, peaks = fused.scales[rows].T.astype(np.float64), fused.peaks[rows].astype(np.float64)
-
-    def terms(kind: Kind, left: Sparse, right: Sparse | None, factors: Floats) -> Trace:
-        """The terms of left × right at each pair. With no `right`, that is the joint weights."""
-        starts, entries = left.entries(rows)
-        pair = np.repeat(np.arange(len(rows)), np.diff(starts))
-        middle, item = left.columns[entries], items[pair]
-        links = _joint_at(learned, middle, item) if right is None else _at(right, middle, item)
-        weight = left.values[entries] if kind == Kind.SIMILAR_USER else links * factors[pair]
-        contribution = factors[pair] * left.values[entries] * links
-        if kind == Kind.SIMILAR_USER:
-            found = Trace.of(pair, kind, contribution, user=middle, item=item, weight=weight)
-        else:
-            own = np.nan if kind == Kind.SIMILAR_BOTH else _at(histories.cells, rows[pair], middle)
-            found = Trace.of(pair, kind, contribution, item=middle, rating=own, weight=weight)
-        return found.where(contribution != 0)
-
-    each = np.arange(len(rows))
-    repeats = peaks * _at(query.repeated, rows, items)
-    popular = learned["popular"][items]
-    found = Trace.join(
-        [
-            terms(Kind.SIMILAR_ITEM, query.liked, learned["similar"], scales[ITEMS]),
-            terms(Kind.SIMILAR_ITEM, query.disliked, learned["closest"], -peaks),
-            terms(Kind.JOINT, query.liked, None, scales[JOINT]),
-            terms(Kind.SIMILAR_USER, query.neighbours, learned["votes"], scales[USERS]),
-            terms(Kind.SIMILAR_BOTH, fused.bridges, learned["similar"], scales[BOTH]),
-            Trace.of(each, Kind.REPEAT, repeats, item=items, rating=_at(histories.cells, rows, items)).where(
-                repeats != 0
-            ),
-            Trace.of(each, Kind.POPULAR, scales[POPULAR] * popular, item=items, weight=scales[POPULAR]),
-        ]
-    )
+    found = trace_of(learned, histories, query, fused, rows[scored], items[scored])
     return found._replace(pair=(block.start + scored[found.pair]).astype(np.int32))
-
-
-def _at(matrix: Sparse, rows: np.ndarray, columns: np.ndarray) -> Values:
-    return look_up(
-        matrix, rows.astype(np.uint32), columns.astype(np.int32), sparse.group(rows, matrix.height)[1]
-    )
-
-
-def _joint_at(learned: Learned, sources: np.ndarray, targets: Positions) -> Values:
-    rows, columns = learned["head_place"][sources], learned["head_place"][targets]
-    inside = (rows >= 0) & (columns >= 0)
-    links = np.zeros(len(rows), np.float32)
-    links[inside] = learned["joint"][rows[inside], columns[inside]]
-    return links

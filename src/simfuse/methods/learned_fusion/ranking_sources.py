@@ -10,9 +10,8 @@ from simfuse.kernels.product import Formula, Product, Side, top_products
 from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 
-SIMILAR_USERS = 300
+SIMILAR_USERS = 150
 BRIDGES = 100
-K = dict(sharp=1.0)
 
 
 def similar_users(
@@ -23,10 +22,10 @@ def similar_users(
     wanted = (weights[:, USERS] != 0) | (weights[:, BOTH] != 0)
     if not wanted.any():
         return sparse.empty(liked.height, raters.width)
-    left = Side(liked.where(np.repeat(wanted, liked.lengths())), np.ones(liked.height))
-    right = Side(raters, tables["ones"])
-    found = top_products(Product(left, right, Formula(), own, hidden), SIMILAR_USERS)
-    return found.with_values(found.values ** K["sharp"])
+    liked = liked.where(np.repeat(wanted, liked.lengths()))
+    left = Side(liked.with_values(liked.values * tables["item_scale"][liked.columns]), np.ones(liked.height))
+    right = Side(raters, tables["user_scale"])
+    return top_products(Product(left, right, Formula(), own, hidden), SIMILAR_USERS)
 
 
 def best_items(tables: Learned, query: Query, eligible: Eligible, n: int, shares: bool = False) -> Fused:

@@ -1,4 +1,8 @@
-"""The tables behind the list sources, from X: each user's weight for each item."""
+"""The tables behind the list sources.
+
+X holds each user's weight for each item. Every table is built from Z = X / (items of the user)^¼,
+so that someone who chooses a great deal says less about each choice.
+"""
 
 from typing import Any
 
@@ -7,99 +11,108 @@ from numpy.typing import NDArray
 
 from simfuse.kernels import sparse
 from simfuse.kernels.fuse import sample
-from simfuse.kernels.jit import Floats, Indices, Values
+from simfuse.kernels.jit import Positions, Values
+from simfuse.kernels.merge import merge
 from simfuse.kernels.product import Formula, Product, Side, dense_products, top_products
 from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.summary import descending
 
-SIMILAR_ITEMS = 200
-LARGEST_HEAD = 4096
+SIMILAR_ITEMS = 100
 # Past these bounds a user or an item is sampled, which keeps the work linear in the data.
 ITEMS_OF_A_USER = 1000
 USERS_OF_AN_ITEM = 500
+LARGEST_HEAD = 4096
 
-_CLOSEST_ITEMS = 5
+_ITEM_DAMPING = 5  # users; a rare item is no perfect match for anything
 _HEAD_PER_ROOT_CELL = 6  # so that a small file pays for a small inverse
 _RAREST_IN_HEAD = 0.05  # of the mean item
-K = dict(vote=0.25, user=0.5, item=0.5, sim=1.0, diag=1.0, ridge=1.0, shrink=0.0, target=0.5)
+_DIAGONAL_RIDGE = 1.5
+_POPULARITY_TILT = 0.1
+# Once some item has this many ratings, an item with only one goes behind the others.
+_WELL_KNOWN, _OBSCURE_CREDIT = 5, 1e-4
+_CLOSEST_ITEMS = 8
+_CLOSENESS_POWER = 6
 
 
-def learn_tables(chosen: Sparse, with_dislikes: bool) -> Learned:
-    """What `kernels.fuse.Tables` holds, and `raters`, through which a history finds similar users."""
-    lengths = chosen.lengths()
-    totals = np.nan_to_num(chosen.column_means()) * chosen.column_counts()
-    every_user, every_item = np.ones(chosen.height, np.float32), np.ones(chosen.width, np.float32)
-    user_size = np.maximum(lengths, 1).astype(np.float32)
-    item_size = totals + (totals == 0) + K["shrink"]
+def learn_tables(chosen: Sparse, explicit: bool) -> Learned:
+    """What `kernels.fuse.Tables` holds, and the `raters` and scales that find a history's similar users."""
+    lengths, counts = chosen.lengths(), chosen.column_counts()
+    totals = np.nan_to_num(chosen.column_means()) * counts
+    user_scale, item_scale = np.maximum(lengths, 1) ** -0.25, (totals + _ITEM_DAMPING) ** -0.5
+    values = np.repeat(user_scale.astype(np.float32), lengths)
+    values *= chosen.values
+    scaled = chosen.with_values(values)
 
-    votes = chosen.where(sample(chosen, _shares(lengths, ITEMS_OF_A_USER), every_item, False))
-    votes = votes.with_values(votes.values * np.repeat(user_size ** -K["vote"], votes.lengths()))
-    rater_shares = _shares(chosen.column_counts(), USERS_OF_AN_ITEM)
-    raters = chosen.where(sample(chosen, every_user, rater_shares, True)).transposed()
-
-    by_item = raters.with_values(raters.values * (user_size ** (K["vote"] - K["sim"]))[raters.columns])
-    sides = Side(by_item, item_size**-0.5 / rater_shares), Side(votes, item_size ** -K["target"])
+    user_shares, item_shares = _shares(lengths, ITEMS_OF_A_USER), _shares(counts, USERS_OF_AN_ITEM)
+    raters = scaled.where(sample(scaled, np.ones_like(user_shares), item_shares, True)).transposed()
+    votes = scaled.where(sample(scaled, user_shares, np.ones_like(item_shares), False))
+    del scaled, values
+    sides = Side(raters, item_scale / item_shares), Side(votes, item_scale)
     similar = top_products(Product(*sides, Formula(), np.arange(chosen.width, dtype=np.int32)), SIMILAR_ITEMS)
 
-    head = _head(totals, len(chosen.values))
+    head = descending(totals)[: head_size(chosen) + 1]
+    # Equally popular items are all in the head, or all out of it.
+    first_out = totals[head[-1]] if len(head) > head_size(chosen) else 0
+    head = head[totals[head] > max(first_out, _RAREST_IN_HEAD * totals.mean())]
     head_place = np.full(chosen.width, -1, np.int32)
     head_place[head] = np.arange(len(head))
-    rater_weights = (user_size ** -K["user"])[raters.columns] * np.repeat(
-        item_size ** -K["item"], raters.lengths()
-    )
+    obscure = explicit & (counts == 1) & (counts.max() >= _WELL_KNOWN)
     return {
         "similar": similar,
         "votes": votes,
-        "closest": _closest(similar) if with_dislikes else sparse.empty(chosen.width, chosen.width),
+        "closest": _closest(similar) if explicit else sparse.empty(chosen.width, chosen.width),
         "head": head,
         "head_place": head_place,
-        "joint": _joint_weights(votes, user_size ** (K["vote"] / 2), head_place),
+        "joint": _joint_weights(votes, head_place, len(head)),
         "popular": (totals / (totals.sum() or 1)).astype(np.float32),
-        "totals": totals,
-        "ones": np.ones(chosen.height),
-        "raters": raters.with_values(raters.values * rater_weights),
+        "credit": np.where(obscure, _OBSCURE_CREDIT, 1).astype(np.float32),
+        "raters": raters,
+        "user_scale": user_scale,
+        "item_scale": item_scale.astype(np.float32),
     }
+
+
+def head_size(cells: Sparse) -> int:
+    """At most this many of the most popular items get joint weights."""
+    return min(cells.width, LARGEST_HEAD, int(_HEAD_PER_ROOT_CELL * len(cells.values) ** 0.5))
 
 
 def _shares(counts: NDArray[Any], limit: int) -> Values:
     return (limit / np.maximum(counts, limit)).astype(np.float32)
 
 
-def _head(totals: Floats, cells: int) -> Indices:
-    """The most popular items. Equally popular ones are all in or all out."""
-    order = descending(totals)
-    size = min(LARGEST_HEAD, int(_HEAD_PER_ROOT_CELL * cells**0.5))
-    first_out = totals[order[size]] if size < len(order) else 0
-    return order[totals[order] > max(first_out, _RAREST_IN_HEAD * totals.mean())]
-
-
-def _joint_weights(votes: Sparse, user_scale: Values, head_place: NDArray[np.int32]) -> NDArray[np.int16]:
-    """B = I − P / diag(P) by column, for P = (G + diag G + mean(diag G)·I)⁻¹, scaled to fill 16 bits."""
+def _joint_weights(votes: Sparse, head_place: Positions, size: int) -> NDArray[np.int16]:
+    """B = −P / diag(P) by column, off the diagonal, for P = (ZᵀZ + ridge)⁻¹. Scaled to fill 16 bits."""
     from scipy.linalg import lapack
 
-    size = int(head_place.max(initial=-1)) + 1
     if size < 2:
         return np.zeros((size, size), np.int16)
     rows = votes.where((head_place >= 0)[votes.columns])
-    values = rows.values * np.repeat(user_scale, rows.lengths())
-    rows = Sparse(rows.starts, head_place[rows.columns].view(np.uint32), values, size)
+    rows = Sparse(rows.starts, head_place[rows.columns].view(np.uint32), rows.values, size)
     gram = dense_products(Side(rows.transposed(), np.ones(size)), Side(rows, np.ones(size)))
+    gram /= gram.diagonal().mean() or 1
     diagonal = gram.diagonal().copy()
-    gram /= diagonal.mean() or 1
-    np.fill_diagonal(gram, (1 + K["diag"]) * gram.diagonal() + K["ridge"])
+    np.fill_diagonal(gram, (1 + _DIAGONAL_RIDGE) * diagonal + 1)
     factor, _ = lapack.spotrf(gram.T, overwrite_a=True)
     half = lapack.spotri(factor, overwrite_c=True)[0].T
-    pivots = half.diagonal().copy()
+    pivots = half.diagonal() * np.maximum(diagonal, _RAREST_IN_HEAD) ** _POPULARITY_TILT
     np.fill_diagonal(half, 0)
     joint = half + half.T
     joint /= -pivots
     joint *= np.iinfo(np.int16).max / max(joint.max(), -joint.min(), 1e-30)
-    return np.rint(joint, out=joint).astype(np.int16)
+    rounded: NDArray[np.int16] = np.rint(joint, out=joint).astype(np.int16)
+    return rounded
 
 
 def _closest(similar: Sparse) -> Sparse:
-    """Each item's few most similar, as a share of the first one's similarity."""
+    """From each item to its nearest, and to those whose nearest it is, as a film is for its sequels."""
     firsts = np.repeat(similar.starts[:-1], similar.lengths())
-    closeness = similar.with_values((similar.values / similar.values[firsts]) ** 4)
-    return closeness.where(np.arange(len(firsts)) - firsts < _CLOSEST_ITEMS)
+    closeness = similar.with_values((similar.values / similar.values[firsts]) ** _CLOSENESS_POWER)
+    closeness = closeness.where(np.arange(len(firsts)) - firsts < _CLOSEST_ITEMS)
+    ends = closeness.rows(), closeness.columns
+    values = np.tile(closeness.values, 2)
+    links, _ = sparse.from_entries(
+        np.append(*ends), np.append(*ends[::-1]), values, similar.width, similar.width
+    )
+    return merge(links, None, add_up=True)

@@ -14,6 +14,7 @@ from simfuse.methods.base import Learned
 
 _LIKING_SLOPE = 1.5  # the weight gained from the bottom of the scale to the top
 _LEAST_LIKING = 0.1  # even a bad rating shows what a person chooses
+_MOST_LIKING = 2.5  # on clicks, however strong
 _MEAN_DAMPING = 5
 _DISLIKED_BELOW, _HATED_BELOW = 0.25, 0.125  # places on the scale, from 0 to 1
 
@@ -54,7 +55,8 @@ def taste_of(scale: Learned, interactions: Interactions) -> Taste:
     worth = np.where(sizes > 0, 3 - 10 / (np.abs(sizes) / scale["ordinary"] + 4), 0)
     worth *= fading.event_fading(scale, interactions)
     strength = pool(interactions.events, worth, cells, True) / fade
-    return Taste(fade, np.log2(1 + strength), nothing, np.log2(np.maximum(strength, 1)))
+    liking = _MOST_LIKING * strength / (strength + _MOST_LIKING - 1)
+    return Taste(fade, liking, nothing, np.log2(np.maximum(strength, 1)))
 
 
 def _from_ratings(scale: Learned, cells: Sparse) -> tuple[Values, Values]:

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from simfuse.kernels import sparse
 from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.fuse import BOTH, SOURCES, USERS, Query, look_up
+from simfuse.kernels.fuse import BOTH, ITEMS, POPULAR, SOURCES, USERS, Query, values_at
 from simfuse.kernels.jit import Floats, Mask, Positions
 from simfuse.kernels.lists import Eligible
 from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_fusion.ranking_sources import best_items, similar_users
 from simfuse.methods.learned_fusion.ranking_tables import learn_tables
+from simfuse.methods.summary import descending
 
 # A row of weights for each of these history lengths, which the data then moves. Others lie between two.
 LENGTHS = (0, 1, 8, 64)
@@ -23,7 +24,7 @@ USUAL_WEIGHTS = np.array(
         [0.0, 0.0, 0.0, 0.0, 1.0],
         [0.05, 0.6, 0.0, 0.1, 0.25],
         [0.15, 0.6, -0.1, 0.25, 0.1],
-        [0.2, 0.4, -0.2, 0.6, 0.0],
+        [0.2, 0.3, -0.1, 0.55, 0.05],
     ]
 )
 
@@ -31,8 +32,9 @@ _FEWEST_CELLS = 500
 _VALIDATION_USERS = 2000
 _HELD_OUT = 0.15
 _SHORTENED = 0.15  # of the validation users keep only a few cells, as newcomers
-_CANDIDATES = 100
+_CANDIDATES, _RIVALS = 64, 16
 _USUAL_WEIGHTS_WORTH = 3  # users
+_LEAST_WEIGHT = 0.02
 _LEAST_GAIN = 0.01  # of the explained variance, for the slow search for similar users to be kept
 
 
@@ -42,7 +44,7 @@ def blend(lengths: NDArray[Any]) -> Floats:
     return np.maximum(1 - np.abs(places[:, None] - np.arange(len(LENGTHS))), 0)
 
 
-def learn_weights(chosen: Sparse) -> Floats:
+def learn_weights(chosen: Sparse, explicit: bool) -> Floats:
     """LENGTHS × sources."""
     weights = USUAL_WEIGHTS.copy()
     if len(chosen.values) < _FEWEST_CELLS:
@@ -52,12 +54,15 @@ def learn_weights(chosen: Sparse) -> Floats:
         return weights
     known = chosen.where(~held)
     histories = known.take(users)
-    shared = learn_tables(known, False), histories, chosen.where(held).take(users), users
+    shared = learn_tables(known, explicit), histories, chosen.where(held).take(users), users
     parts = map_blocks(_moments, shared, blocks_of(len(users), 128), "Weighing sources")
     moments = np.concatenate(list(parts))
+    informative = moments[:, -1, -1] > 0  # some candidate was a hit
     for place, shares in enumerate(blend(histories.lengths()).T):
-        if place and shares.any():
-            weights[place] = _solve(np.tensordot(shares, moments, 1), shares.sum(), weights[place])
+        if place and shares @ informative:
+            weights[place] = _solve(np.tensordot(shares, moments, 1), shares @ informative, weights[place])
+    # A trace of these two orders the items that no other source reaches.
+    weights[1:, [ITEMS, POPULAR]] = np.maximum(weights[1:, [ITEMS, POPULAR]], _LEAST_WEIGHT)
     return weights
 
 
@@ -85,12 +90,21 @@ def _moments(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) ->
     weights = (blend(liked.lengths()) @ USUAL_WEIGHTS).astype(np.float32)
     weights[weights == 0] = 1e-9  # so that every source is computed
     neighbours = similar_users(tables, liked, weights, users[block], np.empty(0, np.int32))
-    query = Query(weights, liked, neighbours, nothing, nothing)
+    # Posing as repeats, the most popular items join the candidates, so the sources are tried against them.
+    rivals = np.tile(descending(tables["popular"])[:_RIVALS], (liked.height, 1))
+    starts = np.arange(liked.height + 1) * rivals.shape[1]
+    query = Query(
+        weights,
+        liked,
+        neighbours,
+        nothing,
+        nothing._replace(starts=starts, columns=rivals.ravel(), values=np.ones(rivals.size, np.float32)),
+    )
     found = best_items(tables, query, Eligible(np.ones(liked.width, bool), liked), _CANDIDATES, shares=True)
 
     listed = found.items.reshape(-1, _CANDIDATES, 1) >= 0
-    rows = np.repeat(np.arange(liked.height, dtype=np.uint32), _CANDIDATES)
-    hits = look_up(held, rows, found.items, np.arange(len(rows), dtype=np.uint32))
+    rows = np.repeat(np.arange(liked.height), _CANDIDATES)
+    hits = values_at(held, rows, np.maximum(found.items, 0))
     table = (
         np.column_stack([found.shares, hits]).astype(np.float64).reshape(liked.height, _CANDIDATES, -1)
         * listed
