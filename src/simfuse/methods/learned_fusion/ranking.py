@@ -10,7 +10,7 @@ from simfuse.kernels.jit import Floats, Positions, Values
 from simfuse.kernels.lists import Eligible, Lists
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_fusion import ranking_tables
-from simfuse.methods.learned_fusion.ranking_sources import best_items, given_items, similar_users
+from simfuse.methods.learned_fusion.ranking_sources import best_items, confidence, given_items, similar_users
 from simfuse.methods.learned_fusion.ranking_taste import learn_scale, taste_of
 from simfuse.methods.learned_fusion.ranking_trace import trace_of
 from simfuse.methods.learned_fusion.ranking_weights import blend, learn_weights
@@ -73,7 +73,8 @@ def _query(learned: Learned, histories: Histories) -> Query:
         fade = fade / latest[rows]
     lengths = np.bincount(rows, fade * (1 - taste.dislike), len(histories))
     # Sources are shares of one choice. Times the length, a score is about the chance of having the item.
-    weights = (blend(lengths) @ learned["weights"] * (1 + lengths[:, None])).astype(np.float32)
+    weights = blend(lengths) @ learned["weights"] * confidence(learned, cells) * (1 + lengths[:, None])
+    weights = weights.astype(np.float32)
     liked = cells.with_values(fade * taste.liking)
     disliked = cells.with_values(fade * taste.dislike).where(taste.dislike > 0)
     if len(disliked.values):  # a dislike says less among many others, and in a long history

@@ -3,8 +3,8 @@
 import numpy as np
 
 from simfuse.kernels import sparse
-from simfuse.kernels.fuse import BOTH, SOURCES, USERS, Fused, Query, Tables, fuse
-from simfuse.kernels.jit import Offsets, Positions, Values
+from simfuse.kernels.fuse import BOTH, POPULAR, SOURCES, USERS, Fused, Query, Tables, fuse
+from simfuse.kernels.jit import Floats, Offsets, Positions, Values
 from simfuse.kernels.lists import Eligible
 from simfuse.kernels.product import Formula, Product, Side, top_products
 from simfuse.kernels.sparse import Sparse
@@ -12,6 +12,16 @@ from simfuse.methods.base import Learned
 
 SIMILAR_USERS = 150
 BRIDGES = 100
+_HALF_SURE_OVERLAPS, _HALF_SURE_SHARE = 50, 0.05  # or that share of the users, if it is less
+
+
+def confidence(tables: Learned, liked: Sparse) -> Floats:
+    """Histories × sources: near 0 where few training users share a history's items, and 1 for POPULAR."""
+    overlaps = np.bincount(liked.rows(), tables["counts"][liked.columns], liked.height)
+    half_sure = min(_HALF_SURE_OVERLAPS, tables["votes"].height * _HALF_SURE_SHARE)
+    trust = np.ones((liked.height, len(SOURCES)))
+    trust[:, :POPULAR] = (overlaps / (overlaps + half_sure))[:, None]
+    return trust
 
 
 def similar_users(

@@ -67,6 +67,7 @@ def learn_tables(chosen: Sparse, explicit: bool) -> Learned:
         "joint": _joint_weights(votes, head_place, len(head)),
         "popular": (totals / (totals.sum() or 1)).astype(np.float32),
         "credit": np.where(obscure, _OBSCURE_CREDIT, 1).astype(np.float32),
+        "counts": counts,
         "raters": raters,
         "user_scale": user_scale,
         "item_scale": item_scale.astype(np.float32),

@@ -13,7 +13,7 @@ from simfuse.kernels.jit import Floats, Mask, Positions
 from simfuse.kernels.lists import Eligible
 from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_fusion.ranking_sources import best_items, similar_users
+from simfuse.methods.learned_fusion.ranking_sources import best_items, confidence, similar_users
 from simfuse.methods.learned_fusion.ranking_tables import learn_tables
 from simfuse.methods.summary import descending
 
@@ -22,45 +22,46 @@ LENGTHS = (0, 1, 8, 64)
 USUAL_WEIGHTS = np.array(
     [  # items, users, both, joint, popular
         [0.0, 0.0, 0.0, 0.0, 1.0],
-        [0.05, 0.6, 0.0, 0.1, 0.25],
-        [0.15, 0.6, -0.1, 0.25, 0.1],
+        [0.05, 0.5, 0.0, 0.05, 0.4],
+        [0.1, 0.55, -0.05, 0.2, 0.2],
         [0.2, 0.3, -0.1, 0.55, 0.05],
     ]
 )
 
-_FEWEST_CELLS = 500
+_FEWEST_CELLS = 300
 _VALIDATION_USERS = 2000
 _HELD_OUT = 0.15
 _SHORTENED = 0.15  # of the validation users keep only a few cells, as newcomers
-_CANDIDATES, _RIVALS = 64, 16
+_CANDIDATES, _POPULAR_CANDIDATES = 64, 16
 _USUAL_WEIGHTS_WORTH = 3  # users
-_LEAST_WEIGHT = 0.02
 _LEAST_GAIN = 0.01  # of the explained variance, for the slow search for similar users to be kept
+_LEAST_WEIGHT = 0.02
+_POPULAR_MIXES = (0, 0.5, 0.8, 0.95)
+_LOG_LENGTHS, _PLACES = np.log1p(LENGTHS), np.arange(len(LENGTHS))
 
 
 def blend(lengths: NDArray[Any]) -> Floats:
     """Histories × LENGTHS: the share that each row of weights has in each history."""
-    places = np.interp(np.log1p(lengths), np.log1p(LENGTHS), np.arange(len(LENGTHS)))
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(len(LENGTHS))), 0)
+    places = np.interp(np.log1p(lengths), _LOG_LENGTHS, _PLACES)
+    return np.maximum(1 - np.abs(places[:, None] - _PLACES), 0)
 
 
 def learn_weights(chosen: Sparse, explicit: bool) -> Floats:
     """LENGTHS × sources."""
     weights = USUAL_WEIGHTS.copy()
-    if len(chosen.values) < _FEWEST_CELLS:
+    if len(chosen.values) < _FEWEST_CELLS or chosen.lengths().max() < 2:
         return weights
     users, held = _hold_out(chosen)
-    if len(users) == 0:
-        return weights
     known = chosen.where(~held)
     histories = known.take(users)
     shared = learn_tables(known, explicit), histories, chosen.where(held).take(users), users
-    parts = map_blocks(_moments, shared, blocks_of(len(users), 128), "Weighing sources")
-    moments = np.concatenate(list(parts))
-    informative = moments[:, -1, -1] > 0  # some candidate was a hit
-    for place, shares in enumerate(blend(histories.lengths()).T):
-        if place and shares @ informative:
-            weights[place] = _solve(np.tensordot(shares, moments, 1), shares @ informative, weights[place])
+    trials = np.concatenate(list(map_blocks(_try, shared, blocks_of(len(users), 128), "Weighing sources")))
+    telling = trials[..., -1].any(1)
+    for place, says in enumerate(blend(histories.lengths()).T * telling):
+        if says.any():
+            own_trials, says = trials[says > 0], says[says > 0]
+            fitted = _regress(own_trials, says, weights[place])
+            weights[place] = _mix_with_popular(own_trials, says, fitted)
     # A trace of these two orders the items that no other source reaches.
     weights[1:, [ITEMS, POPULAR]] = np.maximum(weights[1:, [ITEMS, POPULAR]], _LEAST_WEIGHT)
     return weights
@@ -73,7 +74,7 @@ def _hold_out(chosen: Sparse) -> tuple[Positions, Mask]:
     starts, entries = chosen.entries(users)
     lengths = np.diff(starts)
     keep = np.floor(lengths * (1 - _HELD_OUT))
-    few = np.floor(LENGTHS[2] ** random.uniform(0, 1.2, len(users)))
+    few = np.floor(12 ** random.random(len(users)))
     keep = np.where(random.random(len(users)) < _SHORTENED, np.minimum(few, keep), keep)
     rows = np.repeat(np.arange(len(users)), lengths)
     shuffled = np.argsort(rows + random.random(len(rows)))
@@ -82,48 +83,38 @@ def _hold_out(chosen: Sparse) -> tuple[Positions, Mask]:
     return users.astype(np.int32), held
 
 
-def _moments(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) -> Floats:
-    """For each user, over their candidates: the centred products of the sources and the held-out weight."""
+def _try(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) -> Floats:
+    """Users × candidates × (each source, and then the held-out weight). A missing candidate is zeros."""
     tables, histories, held, users = shared
     liked, held = histories.take(block), held.take(block)
-    nothing = sparse.empty(liked.height, liked.width)
-    weights = (blend(liked.lengths()) @ USUAL_WEIGHTS).astype(np.float32)
+    height, width = liked.height, liked.width
+    trust = confidence(tables, liked)
+    weights = (blend(liked.lengths()) @ USUAL_WEIGHTS * trust).astype(np.float32)
     weights[weights == 0] = 1e-9  # so that every source is computed
     neighbours = similar_users(tables, liked, weights, users[block], np.empty(0, np.int32))
     # Posing as repeats, the most popular items join the candidates, so the sources are tried against them.
-    rivals = np.tile(descending(tables["popular"])[:_RIVALS], (liked.height, 1))
-    starts = np.arange(liked.height + 1) * rivals.shape[1]
-    query = Query(
-        weights,
-        liked,
-        neighbours,
-        nothing,
-        nothing._replace(starts=starts, columns=rivals.ravel(), values=np.ones(rivals.size, np.float32)),
-    )
-    found = best_items(tables, query, Eligible(np.ones(liked.width, bool), liked), _CANDIDATES, shares=True)
+    top = descending(tables["popular"])[:_POPULAR_CANDIDATES]
+    starts, ones = np.arange(height + 1) * len(top), np.ones(height * len(top), np.float32)
+    popular = Sparse(starts, np.tile(top, height), ones, width)
+    query = Query(weights, liked, neighbours, sparse.empty(height, width), popular)
+    found = best_items(tables, query, Eligible(np.ones(width, bool), liked), _CANDIDATES, shares=True)
 
-    listed = found.items.reshape(-1, _CANDIDATES, 1) >= 0
-    rows = np.repeat(np.arange(liked.height), _CANDIDATES)
-    hits = values_at(held, rows, np.maximum(found.items, 0))
-    table = (
-        np.column_stack([found.shares, hits]).astype(np.float64).reshape(liked.height, _CANDIDATES, -1)
-        * listed
-    )
-    table -= listed * table.sum(1, keepdims=True) / np.maximum(listed.sum(1, keepdims=True), 1)
-    # Every user gets about the same say, however peaked their scores and however much they chose.
-    spread = np.sqrt(np.square(table[..., :-1]).sum((1, 2), keepdims=True))
-    table[..., :-1] /= np.maximum(spread, 1e-9)
-    table[..., -1] /= np.sqrt(held.lengths())[:, None]
-    products: Floats = table.transpose(0, 2, 1) @ table
-    return products
+    rows = np.repeat(np.arange(height), _CANDIDATES)
+    hits = values_at(held, rows, np.maximum(found.items, 0)) * (found.items >= 0)
+    table = np.column_stack([found.shares * trust[rows], hits / np.sqrt(held.lengths())[rows]])
+    return table.reshape(height, _CANDIDATES, -1)
 
 
-def _solve(moments: Floats, users: float, usual: Floats) -> Floats:
+def _regress(trials: Floats, says: Floats, usual: Floats) -> Floats:
     """Ridge regression towards the usual weights. Only BOTH, which corrects the others, may be negative."""
+    centred = trials - trials.mean(1, keepdims=True)
+    # However peaked a user's scores are, they count the same.
+    centred[..., :-1] /= np.sqrt(np.square(centred[..., :-1]).sum((1, 2), keepdims=True)) + 1e-12
+    moments = np.tensordot(says, centred.transpose(0, 2, 1) @ centred, 1)
     gram, hits = moments[:-1, :-1], moments[:-1, -1]
     if usual @ hits <= 0:
         return usual
-    pull = (gram.diagonal() + 1e-9) * _USUAL_WEIGHTS_WORTH / users
+    pull = (gram.diagonal() + 1e-9) * _USUAL_WEIGHTS_WORTH / says.sum()
     hits = hits + pull * usual * (usual @ hits) / (usual @ gram @ usual)
     gram = gram + np.diag(pull)
     best, best_gain = usual, 0.0
@@ -133,4 +124,14 @@ def _solve(moments: Floats, users: float, usual: Floats) -> Floats:
         gain = weights @ hits * (1 - _LEAST_GAIN * (used[USERS] or used[BOTH]))
         if gain > best_gain and np.delete(weights, BOTH).min() >= 0:
             best, best_gain = weights / np.abs(weights).sum(), gain
+    return best
+
+
+def _mix_with_popular(trials: Floats, says: Floats, weights: Floats) -> Floats:
+    """The mix with popularity whose lists are best. Squared error alone overrates thin evidence."""
+    mixes = np.array([(1 - share) * weights + share * USUAL_WEIGHTS[0] for share in _POPULAR_MIXES])
+    orders = np.argsort(-(trials[..., :-1] @ mixes.T), axis=1, kind="stable")
+    discounts = 1 / np.log2(np.arange(_CANDIDATES) + 2)
+    gains = discounts @ np.take_along_axis(trials[..., -1:], orders, 1)
+    best: Floats = mixes[np.argmax(says @ gains)]
     return best
