@@ -1,6 +1,7 @@
 """The paper's claims, in our words. Each is a set of comparisons on a run's results, and those give the verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ HOLDS, IN_PART, FAILS, UNTESTED = "holds", "holds in part", "does not hold", "no
 # Where the paper puts the best settings. It gives δ as 0.8, and we allow a step each way.
 BEST_USER_WEIGHT, BEST_SMOOTHING, BEST_K = (0.6, 0.9), (0.7, 0.9), (50, 100)
 _ABOUT_HALF = 0.4, 0.6
+_SIDES = "ubvs", "ibvs"
 
 Curve = Mapping[Any, Measured]
 
@@ -104,18 +106,13 @@ def _cells(results: Results, table: str, *methods: str) -> list[Curve]:
     return [results.by(CELL, table, method) for method in methods]
 
 
-def _fusion_beats_each_side(results: Results) -> Finding:
-    sf2, sf1, *sides = _cells(results, "table3", "sf2", "sf1", "ubvs", "ibvs")
-    return _wins(_gains(sf2, *sides) + _gains(sf1, *sides), "cells of SF2 and SF1")
-
-
-def _third_source_helps(results: Results) -> Finding:
-    return _wins(_gains(*_cells(results, "table3", "sf2", "sf1")), "cells")
+def in_table_3(method: str, rivals: Sequence[str], results: Results) -> Finding:
+    return _wins(_gains(*_cells(results, "table3", method, *rivals)), "cells")
 
 
 def _beats_comparators(results: Results) -> Finding:
     sf2, *rivals = _cells(results, "table4", "sf2", *COMPARATORS)
-    finding = _wins(_gains(sf2, *rivals), "cells than the best of the four")
+    finding = _wins(_gains(sf2, *rivals), "cells, against the best of the four")
     ahead = [
         f"{name.upper()} in {count}"
         for name, rival in zip(COMPARATORS, rivals, strict=True)
@@ -160,14 +157,15 @@ def _beats_average(results: Results) -> Finding:
 def _gain_grows_with_sparsity(results: Results) -> Finding:
     sf2, sf1 = (results.by("kept", "figure4c", method) for method in ("sf2", "sf1"))
     gains = _gains(sf2, sf1)
-    evidence = f"SF1's MAE less SF2's is {gains[-1]:+.3f} with every rating, and {gains[0]:+.3f} with {min(sf2):.0%}."
-    return Finding([sparser > max(denser, 0) for sparser, denser in pairwise(gains)], evidence)
+    grows = [sparser > max(denser, 0) for sparser, denser in pairwise(gains)]
+    ends = f"SF2's lead goes from {gains[-1]:+.3f} with every rating to {gains[0]:+.3f} with {min(sf2):.0%}"
+    return Finding(grows, f"{ends}; it is positive and growing at {sum(grows)} of {len(grows)} steps.")
 
 
 def _half_available(shares: Mapping[tuple[int, int], float]) -> Finding:
     users = [share for (_, item), share in shares.items() if not item]
     rest = [share for (_, item), share in shares.items() if item]
-    evidence = f"Similar users have {fmean(users):.0%} of them, and similar items {fmean(rest):.0%}."
+    evidence = f"{fmean(users):.0%} exist on the item itself, and {fmean(rest):.0%} on similar items."
     return Finding([_ABOUT_HALF[0] <= share <= _ABOUT_HALF[1] for share in shares.values()], evidence)
 
 
@@ -193,8 +191,9 @@ def _third_source_is_weakest(errors: Mapping[tuple[int, int], float]) -> Finding
 
 
 _MODEL_CLAIMS: list[tuple[str, str, Callable[[Results], Finding]]] = [
-    ("SF1 and SF2 beat the user-based and item-based methods.", "Table 3", _fusion_beats_each_side),
-    ("The third source helps: SF2 beats SF1.", "Table 3", _third_source_helps),
+    ("SF1 beats the user-based and item-based methods.", "Table 3", partial(in_table_3, "sf1", _SIDES)),
+    ("SF2 beats the user-based and item-based methods.", "Table 3", partial(in_table_3, "sf2", _SIDES)),
+    ("The third source helps: SF2 beats SF1.", "Table 3", partial(in_table_3, "sf2", ["sf1"])),
     ("SF2 beats SCBPCC, AM, PD and PCC.", "Table 4", _beats_comparators),
     ("A mix of users and items beats either alone.", "Figure 2a", _mixing_helps),
     ("The best λ is between 0.6 and 0.9.", "Figure 2a", _best_user_weight),

@@ -28,7 +28,7 @@ _NEIGHBOURHOODS = (5, 10, 20, 50, 100, 200, 500)
 _GIVEN_STEPS = (2, 3, 5, 10, 15, 20)
 _ITEM_LIMIT_STEPS = (*range(2, 21, 2), None)
 _KEPT_SHARES = (0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
-CURVE_TEST_USERS = 300  # Figures 3 and 4c count the third source afresh at every point
+CURVE_TEST_USERS = 150  # Figures 3 and 4c count the third source afresh at every point
 
 _COLUMNS: dict[str, Any] = {
     "experiment": pl.String,

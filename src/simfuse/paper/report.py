@@ -88,11 +88,18 @@ def write_report(results: Results, folder: Path, data_name: str) -> list[str]:
 def _summary(results: Results, models: list[Judgement]) -> list[str]:
     verdicts = Counter(judgement.findings[0].verdict for judgement in models)
     order = claims.HOLDS, claims.IN_PART, claims.FAILS, claims.UNTESTED
-    tally = "; ".join(f"{verdict}: {verdicts[verdict]}" for verdict in order if verdicts[verdict])
-    changed = sum(judgement.changes for judgement in models)
+    tally = ", ".join(
+        f"{count} {_agreed(verdict, count)}" for verdict in order if (count := verdicts[verdict])
+    )
+    changed = sum(judgement.changes for judgement in models) or "none"
+    restricted, unrestricted = (
+        claims.in_table_3("sf2", ["sf1"], results.read_as(reading)).agreements for reading in READINGS
+    )
     sentences = [
-        f"Verdicts on the paper's {len(models)} claims about its models. {tally.capitalize()}.",
-        f"Ranking neighbours without the restriction in Eq. 1 and 4 changes {changed or 'none'} of those verdicts.",
+        f"Of the paper's {len(models)} claims about its models, {tally}.",
+        f"Ranking neighbours without the restriction in Eq. 1 and 4 changes {changed} of those verdicts.",
+        f"SF2 beats SF1 in {sum(restricted)} of Table 3's {len(restricted)} cells with the restriction, "
+        f"and in {sum(unrestricted)} without it.",
     ]
     ours = {method: results.by(CELL, "table4", method) for method in results.methods("table4")}
     default = ours.pop(DEFAULT)
@@ -101,13 +108,17 @@ def _summary(results: Results, models: list[Judgement]) -> list[str]:
         sentences.append(f"Our SF2 is within {gap:.3f} of every published SF2 figure in Table 4.")
         wins = sum(default[cell].mae < best for cell, best in results.best_published().items())
         sentences.append(
-            f"{DEFAULT} is below the best published figure in {wins} of its {len(default)} columns."
+            f"{DEFAULT} is below the best published figure in {wins} of the {len(default)} columns."
         )
     wins = sum(all(default[cell].mae < other[cell].mae for other in ours.values()) for cell in default)
     sentences.append(
         f"Of the methods run here, {DEFAULT} is best in {wins} of Table 4's {len(default)} columns."
     )
     return sentences
+
+
+def _agreed(verdict: str, count: int) -> str:
+    return verdict if count == 1 else verdict.replace("holds", "hold").replace("does", "do")
 
 
 def _rows(results: Results, table: str, cells: list[Cell]) -> list[tuple[str, str, list[_Entry]]]:
