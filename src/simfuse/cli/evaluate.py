@@ -9,6 +9,7 @@ import typer
 
 from simfuse.cli.fit import check_destination
 from simfuse.cli.flags import Data, Length, Output, flag
+from simfuse.cli.matchers import MatchFlags, refuse_match_flags
 from simfuse.cli.output import emit, for_a_person, say
 from simfuse.cli.sources import open_ratings
 from simfuse.data.options import ReadOptions
@@ -48,6 +49,7 @@ def evaluate(
     data: Data,
     splitting: SplitFlags,
     marking: MarkingFlags,
+    matching: MatchFlags,
     reading: ReadOptions,
     model: Annotated[
         list[str] | None,
@@ -98,8 +100,9 @@ def evaluate(
         if by:
             raise SimfuseError("--by plays no part with --task match: leave it out.")
         source: Any = data
-        keywords |= _set(vars(reading))
+        keywords |= _set(vars(reading)) | matching.keywords()
     else:
+        refuse_match_flags(matching)
         source = open_ratings(data, reading)
     result = evaluation.evaluate(source, model, n=n, half_life=half_life, task=task, **keywords)
     shown = Result(getattr(result, f"by_{by}"), result.notes, result.verdict) if by else result
@@ -207,11 +210,14 @@ def _grid_entry(entry: str, most: int) -> tuple[str, list[Any]]:
 
 def _show(result: "Result", output: Output) -> None:
     """The table, and then on standard error what it means. A terminal is too narrow for one table of it all."""
-    from simfuse.evaluation.tables import BEHAVIOUR
+    from simfuse.evaluation.tables import ACCURACY, BEHAVIOUR, REPEATS
 
     if for_a_person(output) and set(BEHAVIOUR) <= set(result.columns):
-        emit(result.drop(BEHAVIOUR), output)
+        emit(result.select("model", *ACCURACY), output)
         print()
+        if REPEATS[0] in result:
+            emit(result.select("model", *REPEATS), output)
+            print()
         rest = result.select("model", *BEHAVIOUR).drop("cold")  # the notes give it
         emit(rest.rename(lambda name: name.replace("_seconds", "_s")), output)
     else:

@@ -2,15 +2,20 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from simfuse.cli.flags import Data, Fitting
+from simfuse.cli.matchers import Excluded, MatchFlags, Task, is_matcher, open_matcher, refuse_match_flags
 from simfuse.cli.output import printable
 from simfuse.cli.sources import is_saved, open_model
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError
+
+if TYPE_CHECKING:
+    from simfuse.matching.matcher import Matcher
+    from simfuse.model.model import Model
 
 
 def fit(
@@ -18,13 +23,26 @@ def fit(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
     fitting: Fitting,
     reading: ReadOptions,
+    matching: MatchFlags,
+    task: Task = "recommend",
+    exclude: Excluded = None,
+    balance: Annotated[
+        bool, typer.Option("--balance", help="Also settle the market, so that match --balance is quick.")
+    ] = False,
 ) -> None:
     """Learn a model from a file, and save it."""
     check_destination(output)
     started = time.monotonic()
-    model = open_model(data, fitting, reading)
+    model: Model | Matcher
+    if task == "match" or is_matcher(data):
+        model = open_matcher(data, fitting, matching, reading, exclude)
+    else:
+        refuse_match_flags(matching, exclude=exclude, balance=balance)
+        model = open_model(data, fitting, reading)
     if model.recent.events:
         model = model.refit()
+    if balance:
+        cast("Matcher", model).settle()
     model.save(output)
     print_summary(model.summary(), output, started)
 

@@ -11,6 +11,7 @@ from simfuse.cli.evaluate import evaluate, split, tune
 from simfuse.cli.fit import fit
 from simfuse.cli.flags import with_flag_groups
 from simfuse.cli.inspect import inspect
+from simfuse.cli.match import match
 from simfuse.cli.output import say
 from simfuse.cli.paper import paper
 from simfuse.errors import SimfuseError
@@ -21,6 +22,7 @@ COMMANDS = [
     queries.similar,
     queries.audience,
     queries.explain,
+    match,
     fit,
     evaluate,
     tune,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from simfuse.cli.flags import Fitting, Length, ListFlags, Output, Source, Strict, exactly_one
+from simfuse.cli.matchers import MatchFlags, Task, is_matcher, open_matcher, refuse_match_flags
 from simfuse.cli.output import emit, for_a_person, printable, say
 from simfuse.cli.sources import open_model
 from simfuse.data.options import ReadOptions
@@ -22,6 +23,7 @@ Liked = Annotated[
 History = Annotated[Path | None, typer.Option(metavar="FILE", help="A new person's history: item[,rating].")]
 
 _SENTENCES_SHOWN = 12
+_MATCH_SENTENCES = {"stated": "your own answer", "calibration": "moving to the common scale, from 0 to 1"}
 
 
 def recommend(
@@ -106,17 +108,25 @@ def explain(
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
+    matching: MatchFlags,
     user: User = None,
     liked: Liked = None,
     history: History = None,
     of: Annotated[
         Literal["prediction", "score"], typer.Option(help="A predicted rating, or a list's score.")
     ] = "prediction",
+    task: Task = "recommend",
 ) -> None:
     """The baseline, ratings and neighbours behind a prediction or a list position."""
     if user is None and not liked and not history:
         raise SimfuseError("Say whom the explanation is for: --user, --liked or --history.")
     exactly_one(user=user, liked=liked or None, history=history)
+    if task == "match" or is_matcher(source):
+        matcher = open_matcher(source, fitting, matching, reading)
+        rows = matcher.explain(user, item, history=history or liked or None, strict=history is None)
+        _show_both_directions(rows, output)
+        return
+    refuse_match_flags(matching)
     from simfuse.model.names import find_item
 
     model = open_model(source, fitting, reading)
@@ -132,17 +142,27 @@ def explain(
     tell(f"The {result} of {title or f'item {item}'} for {whom}", rows, target[0])
 
 
+def _show_both_directions(rows: "pl.DataFrame", output: Output) -> None:
+    if not for_a_person(output):
+        emit(rows, output)
+        return
+    for (direction,), part in rows.group_by("direction", maintain_order=True):
+        who, whom = ("the newcomer" if name is None else name for name in part.select("user", "item").row(-1))
+        tell(f"{direction.title()}: the preference of {who} (you) for {whom}", part, None)
+
+
 def tell(subject: str, rows: "pl.DataFrame", target: object) -> None:
     """An explanation in sentences: the largest contributions, and the rest as one line."""
     from simfuse.model.reasons import sentence
 
     print(printable(f"{subject} is {rows['contribution'].sum():.3f}:"))
-    closing = rows["kind"].is_in(["shrinkage", "clip"])
+    closing = rows["kind"].is_in(["shrinkage", "clip", *_MATCH_SENTENCES])
     main, rest = rows.filter(~closing)[:_SENTENCES_SHOWN], rows.filter(~closing)[_SENTENCES_SHOWN:]
     lines = [(row["contribution"], sentence(row, target)) for row in main.iter_rows(named=True)]
     lines += [(rest["contribution"].sum(), f"{len(rest):,} smaller reasons together")] if len(rest) else []
     lines += [
-        (row["contribution"], sentence(row, target)) for row in rows.filter(closing).iter_rows(named=True)
+        (row["contribution"], _MATCH_SENTENCES.get(row["kind"]) or sentence(row, target))
+        for row in rows.filter(closing).iter_rows(named=True)
     ]
     for contribution, words in lines:
         print(f"  {contribution:+8.3f}  {printable(words)}")

@@ -1,0 +1,137 @@
+"""Everything that a matcher is fitted from: the answers, the groups and the forbidden pairs."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from simfuse.data.ids import Ids
+from simfuse.data.interactions import Interactions
+from simfuse.data.ratings import Ratings
+from simfuse.errors import SimfuseError
+from simfuse.matching.groups import members, read_groups, sided
+from simfuse.matching.scale import rank_strengths
+
+NO_EXCLUSIONS = pl.DataFrame(schema={"user": pl.String, "item": pl.String})
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    answers: Ratings
+    reverse: Ratings | None = None  # the other side's answers, if it has ids of its own
+    groups: pl.DataFrame | None = None
+    excluded: pl.DataFrame = field(default_factory=NO_EXCLUSIONS.clone)  # a null user means everyone
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(
+        cls,
+        data: Any,
+        groups: Any = None,
+        reverse: Any = None,
+        rank_col: Any = None,
+        exclude: Any = None,
+        **reading: Any,
+    ) -> "Entries":
+        answers = read_answers(data, rank_col, reading)
+        notes = list(answers.reading.get("notes", ()))
+        roster = None if groups is None else read_groups(groups, notes)
+        if reverse is not None:
+            reverse = read_answers(
+                reverse, rank_col, reading | dict.fromkeys(["user_col", "item_col", "items"])
+            )
+            notes += [f"In the reverse file: {note}" for note in reverse.reading.get("notes", ())]
+            if _overlap(answers.users, reverse.items) + _overlap(answers.items, reverse.users) == 0:
+                reverse = _turned(answers, reverse)
+        if roster is not None and reverse is not None:
+            roster = sided(roster, _union(answers.users, reverse.items), _union(answers.items, reverse.users))
+        elif roster is not None:
+            roster = members(roster)
+            if roster["group"].n_unique() == 1 and roster["group"][0]:
+                raise SimfuseError(
+                    "People match across groups, but there is only one: leave out that column."
+                )
+        return cls(answers, reverse, roster, read_excluded(exclude), notes)
+
+    def aligned(self) -> "Entries":
+        """The same, with one table of ids for each side, so that a position means one person everywhere."""
+        answers, reverse, groups = self.answers, self.reverse, self.groups
+
+        def listed(side: str) -> Ids:
+            rows = (
+                NO_EXCLUSIONS if groups is None else groups if reverse is None else groups.filter(group=side)
+            )
+            return Ids(rows["user"])
+
+        if reverse is None:
+            people = _union(answers.users, answers.items, listed("user"))
+            return replace(self, answers=_moved(answers, people, people))
+        first = _union(answers.users, reverse.items, listed("user"))
+        second = _union(answers.items, reverse.users, listed("item"))
+        return replace(self, answers=_moved(answers, first, second), reverse=_moved(reverse, second, first))
+
+    def turned(self) -> "Entries":
+        """The same, with the reverse file as the main one."""
+        assert self.reverse is not None
+        swap, groups = {"user": "item", "item": "user"}, self.groups
+        groups = None if groups is None else groups.with_columns(pl.col("group").replace(swap))
+        excluded = self.excluded.rename(swap).select("user", "item")
+        return Entries(self.reverse, self.answers, groups, excluded, self.notes)
+
+
+def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings:
+    """Ranked choices come back as likes of strength 1 / rank, with `ranked` set in their `reading`."""
+    from simfuse.data.read import read
+
+    if rank_col is not None and reading.get("rating_col") is not None:
+        raise SimfuseError("Give --rank-col for ranks or --rating-col for ratings, not both.")
+    if rank_col is None:
+        return read(source, **reading)
+    ratings = read(source, **reading | {"rating_col": rank_col, "feedback": "explicit"})
+    ranks = ratings.rated
+    if ranks.values.min() < 1:
+        raise SimfuseError(f"Ranks count from 1, the best, but one is {ranks.values.min():g}: renumber them.")
+    likes = ranks.with_values(rank_strengths(ranks.values))
+    choices = Interactions(likes, None, likes, "implicit")
+    return replace(ratings, interactions=choices, reading=ratings.reading | {"ranked": True})
+
+
+def with_answers(ratings: Ratings, events: pl.DataFrame) -> Ratings:
+    """Other answers of the same kind."""
+    return replace(ratings.with_events(events), reading={"ranked": ratings.reading.get("ranked", False)})
+
+
+def read_excluded(source: Any) -> pl.DataFrame:
+    if source is None:
+        return NO_EXCLUSIONS
+    from simfuse.data.queries import read_exclusions
+
+    return pl.concat([NO_EXCLUSIONS, read_exclusions(source).cast(pl.String)], how="diagonal")
+
+
+def _union(*sides: Ids) -> Ids:
+    return Ids.factorize(pl.concat([side.values.cast(pl.String) for side in sides]))[0]
+
+
+def _overlap(some: Ids, others: Ids) -> int:
+    return int((some.locate(others.values) >= 0).sum())
+
+
+def _turned(answers: Ratings, reverse: Ratings) -> Ratings:
+    """A reverse file that has its columns in the main file's order."""
+    if _overlap(answers.users, reverse.users) + _overlap(answers.items, reverse.items) == 0:
+        raise SimfuseError("The reverse file names nobody in the main file: check that it is the right one.")
+    return with_answers(reverse, reverse.to_events().rename({"user": "item", "item": "user"}))
+
+
+def _moved(ratings: Ratings, users: Ids, items: Ids) -> Ratings:
+    """The same answers over wider tables of ids, without those that people gave of themselves."""
+    events, times = ratings.interactions.events, ratings.interactions.times
+    rows = users.locate(ratings.users.values)[events.rows()]
+    columns = items.locate(ratings.items.values)[events.columns]
+    kept = (rows != columns) | (users is not items)
+    times, shape = None if times is None else times[kept], (len(users), len(items))
+    moved = Interactions.of(rows[kept], columns[kept], events.values[kept], times, shape, ratings.feedback)
+    if len(moved.rated.values) == 0:
+        raise SimfuseError("Nobody has answered anyone else: if each side has its own ids, add --reverse.")
+    return replace(ratings, users=users, items=items, interactions=moved)

@@ -1,0 +1,47 @@
+"""Spreading attention by the transferable-utility market model (Choo and Siow 2006; Tomita et al. 2023).
+
+With preferences p and q, K = exp((p + q) / 2). A pair's share of the market is A K B, where A and B settle so
+that each person's shares, with A² or B² for staying single, add up to their capacity.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfuse.kernels.jit import Floats, Positions, Values
+from simfuse.matching.sides import Scored
+
+_MOST_ROUNDS = 200
+_SETTLED = 1e-4
+
+
+def settle(pairs: Scored, asker_capacity: Positions, capacity: Positions) -> Floats:
+    """B for each person on the other side: the more they are in demand, the lower it is."""
+    from scipy.sparse import csr_array
+
+    gains = csr_array((_gains(pairs), (pairs.rows, pairs.items)), (len(asker_capacity), len(capacity)))
+    offered = np.ones(len(capacity))
+    for _ in range(_MOST_ROUNDS):
+        previous, offered = offered, _weights(gains.T @ _weights(gains @ offered, asker_capacity), capacity)
+        if np.allclose(offered, previous, _SETTLED, 0):
+            break
+    return offered
+
+
+def shares(pairs: Scored, asker_capacity: Positions, offered: Floats) -> Values:
+    """A K B for each pair. An asker's A follows from their own pairs, so one list needs nobody else's."""
+    demand = _gains(pairs) * offered[pairs.items]
+    asking = _weights(np.bincount(pairs.rows, demand, len(asker_capacity)), asker_capacity)
+    return (asking[pairs.rows] * demand).astype(np.float32)
+
+
+def _gains(pairs: Scored) -> Floats:
+    return np.exp((pairs.forward.values + pairs.backward.values) / 2, dtype=np.float64)
+
+
+def _weights(demand: NDArray[Any], capacity: Positions) -> Floats:
+    """The positive root of w² + demand · w = capacity."""
+    half = demand / 2
+    weights: Floats = capacity / np.maximum(half + np.sqrt(capacity + half**2), 1e-300)
+    return weights

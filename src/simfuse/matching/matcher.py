@@ -1,0 +1,365 @@
+"""Matches that both sides want."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from simfuse.data.ids import Ids, id_text
+from simfuse.data.ratings import Ratings
+from simfuse.errors import SimfuseError, did_you_mean
+from simfuse.kernels.executor import using
+from simfuse.kernels.jit import Floats
+from simfuse.matching import assignment, market
+from simfuse.matching.direction import Direction, shown
+from simfuse.matching.entries import Entries, read_excluded
+from simfuse.matching.groups import LEFT_OUT, Places
+from simfuse.matching.revision import revised, unmentioned
+from simfuse.matching.scale import NO, YES, rank_strengths
+from simfuse.matching.sides import Rules, Scored, Sides
+from simfuse.methods import registry, settings
+from simfuse.methods.base import Method
+from simfuse.model import people, storage
+from simfuse.model.listing import checked_length
+from simfuse.model.model import Model
+from simfuse.model.people import People
+from simfuse.model.recent import Recent
+
+CANDIDATES = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchOptions:
+    """The keywords of `Matcher.match` and `Matcher.match_all`."""
+
+    balance: bool = False
+    include_seen: bool = False
+    exclude: Any = None  # people, or pairs
+    rank_by: Literal["score", "forward"] = "score"  # forward makes one-sided lists
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "MatchOptions":
+        for name in keywords.keys() - cls.__annotations__.keys():
+            raise SimfuseError(f"Matches have no option {name!r}.{did_you_mean(name, cls.__annotations__)}")
+        options = cls(**keywords)
+        settings.checked("rank_by", options.rank_by, cls.__annotations__["rank_by"])
+        return options
+
+
+class Matcher:
+    """Ranks people by the harmonic mean of how much each wants the other, over any model.
+
+    In a large market, a list is drawn from the asker's `candidates` favourites and from their admirers.
+    """
+
+    def __init__(
+        self, model: str | Method | None = None, *, candidates: int = CANDIDATES, **model_settings: Any
+    ) -> None:
+        self.method = registry.resolve(model, **model_settings)
+        self.candidates: int = settings.checked("candidates", candidates, settings.Count)
+        self._fitted: tuple[Entries, Sides] | None = None
+        self._markets: dict[str, Floats] = {}
+
+    def fit(self, data: Any, *, threads: int | None = None, cluster: Any = None, **options: Any) -> Self:
+        """Learn from who answered whom. The options are `groups`, `reverse`, `rank_col`, `exclude` and reading's."""
+        with using(threads, cluster):
+            entries = (data if isinstance(data, Entries) else Entries.read(data, **options)).aligned()
+            askers, others = _places(entries)
+            forward = backward = Direction.fit(self.method, entries.answers, others.circles())
+            if entries.reverse is not None:
+                backward = Direction.fit(self.method, entries.reverse, askers.circles())
+        self._fitted, self._markets = (entries, Sides(forward, backward, askers, others)), {}
+        return self
+
+    def match(
+        self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False, **options: Any
+    ) -> pl.DataFrame:
+        """The n best matches for one person, for a list of people, or for a newcomer with a `history`.
+
+        The options are `balance`, `include_seen`, `exclude`, and `rank_by="forward"` for one-sided lists.
+        """
+        return self._lists(self._asked(user, history, strict), n, False, MatchOptions.of(options))
+
+    def match_all(
+        self, n: int = 10, *, threads: int | None = None, cluster: Any = None, **options: Any
+    ) -> pl.DataFrame:
+        """`match` for everyone."""
+        with using(threads, cluster):
+            return self._lists(self._everyone(), n, True, MatchOptions.of(options))
+
+    def score(self, pairs: Any, *, strict: bool = False) -> pl.DataFrame:
+        """Both directions and their harmonic mean for each row of a frame, file or list, in order."""
+        from simfuse.data.queries import read_pairs
+
+        table, ends = read_pairs(pairs, self.ratings.options), []
+        for direction, column in ((self.sides.forward, "user"), (self.sides.backward, "item")):
+            distinct, rows = Ids.factorize(table[column])
+            model = direction.model
+            ends.append((people.people_in(model.ratings, model.recent, distinct.values, strict), rows))
+        (asked, rows), (others, columns) = ends
+        return self._titled(_frame(asked.ids, others.ids, self.sides.between(asked, rows, others, columns)))
+
+    def mutual(self, user: Any = None, *, exclude: Any = None, strict: bool = False) -> pl.DataFrame:
+        """The pairs who have both said yes, each once and the best first; or those of one person."""
+        sides, asked = self.sides, self._everyone() if user is None else self._asked(user, None, strict)
+        admirers = sides.backward.admirers(asked)
+        rows, items = admirers.rows(), admirers.columns.astype(np.int32)
+        kept = self._rules(asked, exclude, True).allow(rows, items)
+        kept &= ~self._rules(asked, None, False).allow(rows, items)  # so they have answered too
+        if user is None and sides.shared:
+            kept &= asked.histories.own[rows] < items
+        pairs = sides.score(asked, rows[kept], items[kept])
+        pairs = pairs.take((pairs.forward.verdicts == YES) & (pairs.backward.verdicts == YES))
+        best_first = np.argsort(-pairs.scores(), kind="stable")
+        return self._titled(_frame(asked.ids, self.ratings.items.values, pairs.take(best_first)))
+
+    def assign(self, *, exclude: Any = None) -> pl.DataFrame:
+        """A stable assignment within capacities: a row for each pair, then one for each person left over."""
+        sides, excluded, users, items = self.sides, self._excluded(exclude), *self._ids()
+        firsts, seconds = assignment.assign(sides, excluded)
+        if sides.shared:  # the group that the file names first goes in the first column
+            turned = sides.askers.group[firsts] > sides.askers.group[seconds]
+            firsts, seconds = np.where(turned, seconds, firsts), np.where(turned, firsts, seconds)
+        paired, rows = np.unique(firsts, return_inverse=True)
+        asked = sides.forward.people_at(paired)
+        pairs = sides.score(asked, rows.astype(np.int32), seconds)
+        frames = [_frame(asked.ids, items.values, pairs.take(np.lexsort((seconds, -pairs.scores(), firsts))))]
+        taken = np.append(firsts, seconds) if sides.shared else firsts
+        left = np.setdiff1d(assignment.present(sides, excluded), taken)
+        frames.append(users.take(left).to_frame("user"))
+        if not sides.shared:
+            left = np.setdiff1d(np.flatnonzero(sides.available(excluded)), seconds)
+            frames.append(items.take(left).to_frame("item"))
+        return self._titled(pl.concat(frames, how="diagonal"))
+
+    def explain(self, user: Any, item: Any, *, history: Any = None, strict: bool = False) -> pl.DataFrame:
+        """What lies behind `forward` and behind `backward`. Each direction's contributions sum to it."""
+        sides, asked = self.sides, self._asked(user, history, strict)
+        other = sides.backward.model.people(id_text(item), strict=strict)
+        if len(asked.ids) != 1:
+            raise SimfuseError("An explanation is for one pair at a time.")
+        parts = {
+            "forward": sides.forward.explanation(asked, other),
+            "backward": sides.backward.explanation(other, asked),
+        }
+        frames = [part.select(pl.lit(name).alias("direction"), pl.all()) for name, part in parts.items()]
+        return pl.concat(frames, how="vertical_relaxed")
+
+    def other_side(self) -> "Matcher":
+        """The same matcher as the people of the `reverse` file see it. The two share their events."""
+        sides, entries = self.sides, self.entries
+        if entries.reverse is None:
+            raise SimfuseError("There is only one set of people here: another side needs --reverse.")
+        turned = Matcher(self.method, candidates=self.candidates)
+        turned._fitted = entries.turned(), Sides(sides.backward, sides.forward, sides.others, sides.askers)
+        return turned
+
+    def with_rules(self, *, exclude: Any = None, candidates: int | None = None) -> "Matcher":
+        """The same matcher with more exclusions, or another number of candidates. The two share their events."""
+        if exclude is None and candidates in (None, self.candidates):
+            return self
+        changed = Matcher(self.method, candidates=self.candidates if candidates is None else candidates)
+        changed._fitted = replace(self.entries, excluded=self._excluded(exclude)), self.sides
+        return changed
+
+    def settle(self) -> Self:
+        """Work out now what `balance` needs, which takes as long as `match_all`. `save` keeps it."""
+        self._market(include_seen=False)
+        return self
+
+    def update(self, events: Any) -> Self:
+        """Take in new answers. They count at once, but a new person is offered to others only after `refit`."""
+        self.model.update(events)
+        return self
+
+    def forget(self, user: Any) -> Self:
+        """Hide someone at once, from everyone's matches too. `refit` and `save` erase them."""
+        from simfuse.model.events import user_id
+
+        self.model.forget(user)
+        self._fitted = unmentioned(self.entries, self.sides, user_id(self.ratings, user)), self.sides
+        return self
+
+    def current(self) -> Entries:
+        """What a refit learns from: the answers as they now stand, with no trace of those forgotten."""
+        return revised(self.entries, self.sides)
+
+    def refit(self, *, threads: int | None = None, cluster: Any = None) -> "Matcher":
+        """A new matcher with the same settings, from the training data and everything since."""
+        fresh = Matcher(self.method, candidates=self.candidates)
+        fresh.fit(self.current(), threads=threads, cluster=cluster)
+        fresh.recent.receipts |= self.recent.receipts
+        if "unseen" in self._markets:
+            with using(threads, cluster):
+                fresh.settle()
+        return fresh
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write one file, atomically. If someone was forgotten, a refitted matcher is saved, without them."""
+        forgotten = any(len(end.model.recent.hidden) for end in (self.sides.forward, self.sides.backward))
+        storage.write(path, (self.refit() if forgotten else self).to_tree())
+
+    def to_tree(self) -> storage.Tree:
+        return {
+            "kind": "matcher",
+            "candidates": self.candidates,
+            "forward": self.sides.forward.to_tree(),
+            "backward": None if self.sides.shared else self.sides.backward.to_tree(),
+            "groups": self.entries.groups,
+            "excluded": self.entries.excluded,
+            "markets": self._markets,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: storage.Tree) -> "Matcher":
+        forward = Direction.from_tree(tree["forward"])
+        backward = forward if tree["backward"] is None else Direction.from_tree(tree["backward"])
+        reverse = None if backward is forward else backward.model.ratings
+        entries = Entries(forward.model.ratings, reverse, tree["groups"], tree["excluded"])
+        matcher = cls(forward.model.method, candidates=tree["candidates"])
+        matcher._fitted = entries, Sides(forward, backward, *_places(entries))
+        matcher._markets = tree["markets"]
+        return matcher
+
+    @property
+    def entries(self) -> Entries:
+        return self._state()[0]
+
+    @property
+    def sides(self) -> Sides:
+        return self._state()[1]
+
+    @property
+    def model(self) -> Model:
+        """The first side's one-way model."""
+        return self.sides.forward.model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        """For the same model with other titles."""
+        sides, forward = self.sides, replace(self.sides.forward, model=model)
+        backward = forward if sides.shared else sides.backward
+        self._fitted = self.entries, replace(sides, forward=forward, backward=backward)
+
+    @property
+    def recent(self) -> Recent:
+        return self.model.recent
+
+    @property
+    def ratings(self) -> Ratings:
+        return self.model.ratings
+
+    @property
+    def name(self) -> str:
+        return registry.describe(self.method)
+
+    @property
+    def notes(self) -> list[str]:
+        """How the files were read, and who can meet nobody."""
+        sides, ids = self.sides, self._ids()
+        missing = [ids[0].take(np.flatnonzero(sides.askers.pool == LEFT_OUT))]
+        missing += [] if sides.shared else [ids[1].take(np.flatnonzero(sides.others.pool == LEFT_OUT))]
+        return self.entries.notes + [
+            f"The groups file lacks {len(left):,} of the people, such as {left[0]!r}, so they get no matches."
+            for left in missing
+            if len(left)
+        ]
+
+    def summary(self) -> dict[str, str]:
+        ends = [self.sides.forward] + ([] if self.sides.shared else [self.sides.backward])
+        return {
+            "model": f"matcher over {self.name}",
+            "data": " and ".join(f"{len(end.model.ratings):,} answers ({end.scale.kind})" for end in ends),
+            "people": " and ".join(f"{len(end.model.ratings.users):,}" for end in ends),
+        }
+
+    def __repr__(self) -> str:
+        fitted = "{data}, {people} people".format_map(self.summary()) if self._fitted else "not fitted"
+        return f"<Matcher over {self.name}: {fitted}>"
+
+    def _state(self) -> tuple[Entries, Sides]:
+        if self._fitted is None:
+            raise SimfuseError("This matcher is not fitted yet: call fit(data) first.")
+        return self._fitted
+
+    def _ids(self) -> tuple[Ids, Ids]:
+        return self.ratings.users, self.ratings.items
+
+    def _everyone(self) -> People:
+        return people.everyone(self.ratings, self.model.recent)
+
+    def _asked(self, user: Any, history: Any, strict: bool) -> People:
+        if history is not None and self.sides.forward.scale.kind == "ranks":
+            from simfuse.data.queries import read_history
+
+            history = read_history(history)
+            history = history.select("item", rating=rank_strengths(history["value"].fill_null(1).to_numpy()))
+        return self.model.people(user, history, strict)
+
+    def _excluded(self, exclude: Any) -> pl.DataFrame:
+        stored = self.entries.excluded
+        return stored if exclude is None else pl.concat([stored, read_excluded(exclude)])
+
+    def _rules(self, asked: People, exclude: Any, include_seen: bool) -> Rules:
+        return self.sides.rules(asked, self._excluded(exclude), include_seen)
+
+    def _offers(self, asked: People, n: int, exclude: Any, include_seen: bool) -> Scored:
+        """The scored candidates, less those who turned the asker down."""
+        rules = self._rules(asked, exclude, include_seen)
+        pairs = self.sides.score(asked, *self.sides.candidates(asked, rules, max(n, self.candidates)))
+        refused = pairs.backward.values == 0 if include_seen else pairs.backward.verdicts == NO
+        return pairs.take(~refused) if refused.any() else pairs
+
+    def _market(self, include_seen: bool, known: tuple[People, Scored] | None = None) -> Floats:
+        """B of the market model. `known` is everyone with their offers, if those are at hand."""
+        name = "seen" if include_seen else "unseen"
+        if name not in self._markets:
+            asked = known[0] if known else self._everyone()
+            pairs = known[1] if known else self._offers(asked, 1, None, include_seen)
+            sides = self.sides
+            self._markets[name] = market.settle(pairs, sides.capacities(asked), sides.others.capacity)
+        return self._markets[name]
+
+    def _lists(self, asked: People, n: int, everyone: bool, options: MatchOptions) -> pl.DataFrame:
+        n = checked_length(n, len(self.ratings.items))
+        pairs = self._offers(asked, n, options.exclude, options.include_seen)
+        merits = pairs.scores() if options.rank_by == "score" else pairs.forward.values
+        if options.balance:
+            usual = everyone and n <= self.candidates and options.exclude is None
+            offered = self._market(options.include_seen, (asked, pairs) if usual else None)
+            merits = market.shares(pairs, self.sides.capacities(asked), offered)
+        # No merit is negative, so its bits sort as it does. The pairs come in order of row, and then of id.
+        order = np.argsort((pairs.rows.astype(np.int64) << 32) - merits.view(np.int32), kind="stable")
+        starts = np.searchsorted(pairs.rows, np.arange(len(asked.ids), dtype=np.int32)).astype(np.int32)
+        ranks = np.arange(1, len(order) + 1, dtype=np.int32) - starts[pairs.rows]
+        listed = order[ranks <= n]
+        frame = _frame(asked.ids, self.ratings.items.values, pairs.take(listed))
+        frame.insert_column(1, pl.Series("rank", ranks[ranks <= n]))
+        return self._titled(frame.with_columns(balanced=shown(merits[listed])) if options.balance else frame)
+
+    def _titled(self, frame: pl.DataFrame) -> pl.DataFrame:
+        catalogue = self.ratings.catalogue
+        if catalogue is None or not catalogue.has_titles:
+            return frame
+        return frame.with_columns(catalogue.column("title", frame["item"]))
+
+
+def _places(entries: Entries) -> tuple[Places, Places]:
+    answers, two_files = entries.answers, entries.reverse is not None
+    return (
+        Places.of(answers.users, entries.groups, 0, two_files),
+        Places.of(answers.items, entries.groups, 1, two_files),
+    )
+
+
+def _frame(users: pl.Series, items: pl.Series, pairs: Scored) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "user": users.gather(pairs.rows),
+            "item": items.gather(pairs.items),
+            "score": shown(pairs.scores()),
+            "forward": shown(pairs.forward.values),
+            "backward": shown(pairs.backward.values),
+        }
+    )

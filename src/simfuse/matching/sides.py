@@ -1,0 +1,192 @@
+"""The two sides of a market as the askers see it: who is worth scoring for whom, and the scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from simfuse.data.interactions import Histories
+from simfuse.kernels import sparse
+from simfuse.kernels.executor import blocks_of, map_blocks
+from simfuse.kernels.jit import Mask, Offsets, Positions, Values
+from simfuse.kernels.lists import Eligible
+from simfuse.kernels.pairs import values_at
+from simfuse.kernels.sparse import Sparse
+from simfuse.matching.direction import Direction, Preferences, numbered, pattern
+from simfuse.matching.groups import LEFT_OUT, Places
+from simfuse.matching.scale import answers_in
+from simfuse.model.memory import require_memory
+from simfuse.model.people import People
+from simfuse.model.scorer import Scorer
+
+SMALL_MARKET = 2_000_000  # up to this many pairs, counted from both ends, every one is scored
+_BYTES_PER_PAIR = 80
+
+
+class Scored(NamedTuple):
+    """Pairs of an asker's row and a position on the other side."""
+
+    rows: Positions
+    items: Positions
+    forward: Preferences
+    backward: Preferences
+
+    def take(self, pairs: NDArray[Any]) -> "Scored":
+        return Scored(
+            self.rows[pairs], self.items[pairs], self.forward.take(pairs), self.backward.take(pairs)
+        )
+
+    def scores(self) -> Values:
+        """The harmonic mean of the two directions."""
+        forward, backward = self.forward.values, self.backward.values
+        scores: Values = 2 * forward * backward / np.maximum(forward + backward, np.float32(1e-30))
+        return scores
+
+
+class Rules(NamedTuple):
+    """What keeps a batch of askers from the other side."""
+
+    pools: Positions
+    groups: Positions
+    others: Places
+    available: Mask
+    banned: Sparse
+
+    def allow(self, rows: Positions, items: Positions) -> Mask:
+        meet = self.others.meets(self.pools[rows], self.groups[rows], items) & self.available[items]
+        return meet & np.isnan(values_at(self.banned, rows, items))
+
+    def take(self, rows: slice) -> "Rules":
+        return self._replace(pools=self.pools[rows], groups=self.groups[rows], banned=self.banned.take(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """With one set of people, the two directions are one object."""
+
+    forward: Direction
+    backward: Direction
+    askers: Places
+    others: Places
+
+    @property
+    def shared(self) -> bool:
+        return self.forward is self.backward
+
+    @cached_property
+    def reach(self) -> Offsets:
+        """How many people the groups let each asker meet."""
+        pools, groups, circles = self.askers.pool, self.askers.group, self.askers.circles()
+        firsts = np.unique(circles, return_index=True)[1]
+        counts = np.array([len(self.others.open_to(pools[first], groups[first])) for first in firsts])
+        reach: Offsets = counts[circles]
+        return reach
+
+    def places_of(self, asked: People) -> tuple[Positions, Positions]:
+        """Each asker's pool and group. A newcomer's are guessed from their answers."""
+        own, askers = asked.histories.own, self.askers
+        pools, groups, new = askers.pool[own], askers.group[own], np.flatnonzero(own < 0)
+        if len(new):
+            possible = np.flatnonzero(np.bincount(askers.group[askers.pool != LEFT_OUT], minlength=1))
+            answered = answers_in(asked.histories.interactions).take(new)
+            pools[new], groups[new] = self.others.guess(answered, possible)
+        return pools, groups
+
+    def capacities(self, asked: People) -> Positions:
+        own = asked.histories.own
+        return np.where(own >= 0, self.askers.capacity[own], np.int32(1))
+
+    def available(self, excluded: pl.DataFrame) -> Mask:
+        """Who on the other side may be offered at all."""
+        model = self.forward.model
+        available = model.available.copy()
+        barred = model.ratings.items.locate(excluded.filter(pl.col("user").is_null())["item"])
+        available[barred[barred >= 0]] = available[self.backward.model.recent.hidden] = False
+        return available
+
+    def rules(self, asked: People, excluded: pl.DataFrame, include_seen: bool) -> Rules:
+        own, people = asked.histories.own, self.forward.model.ratings.items
+        banned: list[tuple[Any, Any]] = [(np.arange(len(own)), own if self.shared else np.full(len(own), -1))]
+        if not include_seen:
+            answered = answers_in(asked.histories.interactions)
+            banned.append((answered.rows(), answered.columns.astype(np.int32)))
+        for asker, other in [("user", "item"), ("item", "user")][: 1 + self.shared] if len(excluded) else ():
+            pairs = excluded.drop_nulls().join(numbered(asked, asker), on=asker)
+            banned.append((pairs["row"].to_numpy(), people.locate(pairs[other])))
+        rows, items = map(np.concatenate, zip(*banned, strict=True))
+        barred = pattern(rows, items, len(own), len(people))
+        return Rules(*self.places_of(asked), self.others, self.available(excluded), barred)
+
+    def candidates(self, asked: People, rules: Rules, size: int | None) -> tuple[Positions, Positions]:
+        """The pairs worth scoring, in order: all that are allowed, in a small market or without a `size`.
+
+        Otherwise they are each asker's `size` favourites by the model, and everyone who has answered them.
+        """
+        width, count = len(rules.available), len(asked.ids)
+        if size is None or self.reach.sum() <= SMALL_MARKET:
+            size = width
+        else:
+            require_memory(
+                _BYTES_PER_PAIR * count * min(size, self.reach.max()), f"Matching {count:,} people"
+            )
+        scorer = self.forward.model.scorer
+        order = np.lexsort((rules.groups, rules.pools)).astype(np.int32)
+        edges = np.flatnonzero(np.diff(rules.pools[order]) | np.diff(rules.groups[order])) + 1
+        blocks = [
+            circle[block]
+            for circle in np.split(order, edges)
+            for block in blocks_of(len(circle), scorer.method.lists_per_block)
+        ]
+        admirers = self.backward.admirers(asked) if size < width else sparse.empty(count, width)
+        search = _Search(scorer, asked.histories, rules, admirers, size)
+        parts = list(map_blocks(_search_block, search, blocks, "Finding candidates"))
+        found = sparse.stack([sparse.empty(0, width), *parts])
+        found = found.take(np.argsort(order)) if len(edges) else found
+        return found.rows(), found.columns.astype(np.int32)
+
+    def score(self, asked: People, rows: Positions, items: Positions) -> Scored:
+        if self.shared and np.array_equal(asked.histories.own, np.arange(len(self.others.pool))):
+            # Everyone asks and is asked about, so one pass over the histories serves both directions.
+            both = self.forward.preferences(asked, np.append(rows, items), asked, np.append(items, rows))
+            return Scored(rows, items, both.take(slice(len(rows))), both.take(slice(len(rows), None)))
+        named = np.zeros(len(self.others.pool), bool)
+        named[items] = True
+        others = self.backward.people_at(np.flatnonzero(named).astype(np.int32))
+        scored = self.between(asked, rows, others, (np.cumsum(named, dtype=np.int32) - 1)[items])
+        return scored._replace(items=items)
+
+    def between(self, asked: People, rows: Positions, others: People, columns: Positions) -> Scored:
+        """`score` where the others may be unknown too. The result's `items` are rows of `others`."""
+        forward = self.forward.preferences(asked, rows, others, columns)
+        return Scored(rows, columns, forward, self.backward.preferences(others, columns, asked, rows))
+
+
+class _Search(NamedTuple):
+    scorer: Scorer
+    histories: Histories
+    rules: Rules
+    admirers: Sparse
+    size: int
+
+
+def _search_block(search: _Search, askers: Positions) -> Sparse:
+    """The candidates of askers who share a pool and a group."""
+    rules, width = search.rules, len(search.rules.available)
+    reachable = rules.others.open_to(rules.pools[askers[0]], rules.groups[askers[0]])
+    if len(reachable) <= 2 * search.size:
+        rows, items = np.repeat(np.arange(len(askers)), len(reachable)), np.tile(reachable, len(askers))
+    else:
+        allowed = np.zeros(width, bool)
+        allowed[reachable] = rules.available[reachable]
+        banned, admirers = rules.banned.take(askers), search.admirers.take(askers)
+        rows, items = admirers.rows(), admirers.columns.astype(np.int32)
+        skipped = pattern(
+            np.append(rows, banned.rows()), np.append(items, banned.columns), len(askers), width
+        )
+        lists, _ = search.scorer.lists(search.histories.take(askers), Eligible(allowed, skipped), search.size)
+        filled = lists.filled()
+        rows, items = np.append(rows, filled.nonzero()[0]), np.append(items, lists.items[filled])
+    return pattern(rows, np.where(rules.allow(askers[rows], items), items, -1), len(askers), width)
