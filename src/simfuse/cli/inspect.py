@@ -63,8 +63,8 @@ def _report(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
     tail = "the top 1% of items have {top_1_percent:.0%}, and the top 20% have {top_20_percent:.0%}"
     yield "long tail", f"{tail.format(**figures['long_tail'])} of the {unit}"
     if figures["overlap"]:
-        overlap = "two users share {mean:.3g} items on average; {at_least_1:.1%} of pairs share any, {at_least_5:.1%} five or more"
-        yield "overlap", overlap.format(**figures["overlap"])
+        overlap = "two users share {mean:.3g} items on average; {at_least_1:.1%} of pairs share one or more"
+        yield "overlap", f"{overlap}, and {{at_least_5:.1%}} five".format(**figures["overlap"])
     bars = figures["histogram"]
     tallest, width = max(bar["count"] for bar in bars), max(len(_range(bar)) for bar in bars)
     block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"

@@ -130,8 +130,9 @@ class Catalogue:
 
 
 def _fold(titles: pl.Series) -> pl.Series:
-    """Lower case and single spaces, with "Matrix, The" as "the matrix"."""
+    """Lower case, single spaces and plain quotes, with "Matrix, The" as "the matrix"."""
     plain = titles.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    plain = plain.str.replace_many(list("‘’“”–—"), list("''\"\"--"))
     return plain.str.replace(_TRAILING_ARTICLE, "$2 $1$3")
 
 

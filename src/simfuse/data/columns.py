@@ -57,17 +57,31 @@ def find_roles(table: Table, options: ReadOptions) -> Roles:
             assign(role, by_name(table, role, _candidates(table, role, free, options)))
     if "item" not in roles and "title" in roles:
         roles["item"] = roles["title"]
-    if unnamed := [role for role in ("user", "item") if role not in roles]:
+    if "rating" not in roles and table.has_header:
+        kinds = ("strength",) if options.event_weights else ("strength", "rating")
+        hinted = [
+            at
+            for at in free
+            if names.kind_of_value(table.names[at]) in kinds and _holds_values(table.cells(at))
+        ]
+        assign("rating", hinted[0] if len(hinted) == 1 else None)
+    unnamed = [role for role in ("user", "item") if role not in roles]
+    if not (options.user_col and options.item_col) and _looks_wide(
+        table, options, free[: len(unnamed)], roles
+    ):
+        raise SimfuseError(
+            f"{table.name} looks like a matrix: {_WIDE_ADVICE}, or else name --user-col and --item-col."
+        )
+    if unnamed:
         _check_order_settles(table, unnamed, free, roles)
         for role in unnamed:
             assign(role, free[0])
+    in_order = bool(unnamed) or not table.has_header
     if "time" not in roles:
-        times = [column for column in free if _holds_times(table.cells(column), bare=bool(unnamed))]
-        assign("time", times[0] if len(times) == 1 and (unnamed or len(free) == 1) else None)
+        times = [column for column in free if _holds_times(table.cells(column), bare=in_order)]
+        assign("time", times[0] if len(times) == 1 and (in_order or len(free) == 1) else None)
     if "rating" not in roles and not options.event_weights:
-        assign(
-            "rating", _unnamed_rating(table, free, options, in_order=bool(unnamed) or not table.has_header)
-        )
+        assign("rating", _unnamed_rating(table, free, options, in_order))
     return {role: roles[role] for role in ROLES if role in roles}
 
 
@@ -86,12 +100,10 @@ def _candidates(table: Table, role: str, free: list[int], options: ReadOptions) 
 
 
 def _check_order_settles(table: Table, unnamed: list[str], free: list[int], roles: Roles) -> None:
-    """Columns are taken in order only if that cannot be a misreading of a matrix or of a wider export."""
+    """Columns are taken in order only if that cannot be a misreading of a wider table."""
     flags = " and ".join(f"--{role}-col" for role in unnamed)
     if len(free) < len(unnamed):
         raise SimfuseError(f"{table.name} needs a user column and an item column; check its --separator.")
-    if _looks_wide(table, free[: len(unnamed)], roles):
-        raise SimfuseError(f"{table.name} looks like a matrix: {_WIDE_ADVICE}, or else name {flags}.")
     others = [at for at in free[len(unnamed) :] if not _holds_times(table.cells(at), bare=True)]
     if len(others) > (0 if table.has_header and "rating" in roles else 1):
         columns = ", ".join(map(table.label, table.columns[:12])) + ", …" * (len(table.columns) > 12)
@@ -101,33 +113,36 @@ def _check_order_settles(table: Table, unnamed: list[str], free: list[int], role
         )
 
 
-def _looks_wide(table: Table, guessed: list[int], roles: Roles) -> bool:
-    first, *others = table.columns
-    if "rating" in roles or not others:
-        return False
+def _looks_wide(table: Table, options: ReadOptions, guessed: list[int], roles: Roles) -> bool:
+    """Whether the first column could label the rows, and what passes for ids could be ratings."""
+    first, *others = kept_columns(table, options) or [0]
     labels = table.cells(first)
-    if not table.has_header:  # numbers for names, and a corner that is empty or a word
-        if labels and (not labels[0] or names.key(labels[0]) in names.KNOWN) and len(others) > 1:
-            return len(set(labels)) == len(labels)
-        return len(others) > 1 and any(
-            "" in table.cells(at) and _holds_stars(table.cells(at)) for at in guessed
-        )
-    marks = [table.cells(column) for column in guessed if column != first]
-    return (
-        len(set(labels)) == len(labels) and len(others) > 1 and any(_holds_values(one, 100) for one in marks)
-    )
+    distinct = len(set(labels)) == len(labels)
+    if len(others) < 2 or ("rating" in roles and not (guessed and table.has_header)):
+        return False
+    if table.has_header:
+        if guessed:
+            return distinct and any(_holds_values(table.cells(at), 100) for at in guessed if at != first)
+        return distinct and all(_holds_values(table.cells(column), 10) for column in others)
+    if not labels[0] or names.key(labels[0]) in names.KNOWN:  # a corner, and numbers for names
+        return distinct
+    worded = distinct and len(labels) > 2 and not any(map(is_number, labels))
+    columns = (table.cells(column) for column in guessed)
+    return any(_holds_stars(cells[1:]) and (worded or "" in cells) for cells in columns)
 
 
 def _unnamed_rating(table: Table, free: list[int], options: ReadOptions, in_order: bool) -> int | None:
     if in_order and len(free) == 1:
         return free[0] if options.feedback != "implicit" or _holds_values(table.cells(free[0])) else None
-    unknown = [at for at in free if names.key(table.names[at]) not in names.KNOWN and table.names[at]]
-    likely = [column for column in unknown if _holds_stars(table.cells(column))]
-    if likely and options.feedback != "implicit":
-        raise SimfuseError(
-            f"Column {table.label(likely[0])} of {table.name} could hold ratings: name it with --rating-col, "
-            "or give --feedback implicit to count each row as one event."
-        )
+    for column in free:
+        key, cells = names.key(table.names[column]), table.cells(column)
+        if options.feedback == "implicit" or not key or key in names.KNOWN or key.endswith("id"):
+            continue
+        if _holds_stars(cells) or (len(free) == 1 and len(set(_numbers(cells) or ())) > 1):
+            raise SimfuseError(
+                f"Column {table.label(column)} of {table.name} could hold ratings or strengths: name it with "
+                "--rating-col, or give --feedback implicit to count each row as one event."
+            )
     return None
 
 

@@ -28,13 +28,13 @@ _SMALL_BYTES = 200_000  # not worth loading a kernel for
 class Delimited:
     """Rows of text fields. `top` holds the first ones, and `load` reads chosen columns of them all."""
 
-    def __init__(self, source: Source, separator: str | None) -> None:
+    def __init__(self, source: Source, separator: str | None, is_list: bool) -> None:
         self.source, self.name = source, source.name
         csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
         first_block = next(source.text_blocks(), b"")
         self._large = len(first_block) > _SMALL_BYTES
         start = first_block[: 1 << 16].decode(errors="ignore")
-        self.separator = _SPELT.get(separator, separator) if separator else _find_separator(start)
+        self.separator = _SPELT.get(separator, separator) if separator else _find_separator(start, is_list)
         if set(self.separator) & set('"\r\n'):
             raise SimfuseError("--separator cannot hold a quote or a line end.")
         plain = len(self.separator.encode()) == 1
@@ -154,18 +154,20 @@ class Delimited:
         return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=padded, strict=True, **dialect)
 
 
-def _find_separator(start: str) -> str:
+def _find_separator(start: str, is_list: bool) -> str:
     if stated := re.match(r'"?sep=(.)"?\n', start):
         return stated[1]
-    unquoted = re.sub(r'"[^"]*"', "x", start)
-    lines = [line for line in unquoted.split("\n")[:200] if line.strip()]
-    common = [mark for mark in ("::", *_SEPARATORS) if 2 * sum(mark in line for line in lines) >= len(lines)]
-    if not common:
-        spaced = all(re.fullmatch(r" *\S+( +\S+)* +[-\d.]+ *", line) for line in lines[1:] or lines)
-        return " " if spaced else next((mark for mark in _SEPARATORS if lines[-1].count(mark) > 1), ",")
-    if len(common) == 1 or common[0] == "::" or not lines:
-        return common[0]
+    unquoted = re.sub(r'(?<![^\n\t;,|: ])"(?:[^"]|"")*"', "x", start).replace("\0", "")
+    lines = [line for line in unquoted.split("\n")[:200] if line.strip() and not line.startswith("# ")]
+    marks = ("::", *_SEPARATORS)
+    common = [mark for mark in marks if 2 * sum(mark in line for line in lines) >= len(lines) > 0]
+    words = [line.split() for line in lines[1:-1] or lines]
+    if not common and len(set(map(len, words))) == 1 and len(words[0]) > 1:
+        # In a list, spaces are more likely inside titles.
+        return "," if is_list and not all(row[0].isdigit() and row[1].isdigit() for row in words) else " "
+    if len(common) < 2 or common[0] in ("::", "\t"):
+        return (common or [mark for mark in marks if mark in unquoted and not is_list] or [","])[0]
     import clevercsv
 
-    dialect = clevercsv.Detector().detect("\n".join(lines[:40]), delimiters=common)
-    return str(dialect and dialect.delimiter) if dialect and dialect.delimiter in common else common[0]
+    dialect = clevercsv.Detector().detect("\n".join(line[:2000] for line in lines[:40]), delimiters=common)
+    return str(dialect.delimiter) if dialect and dialect.delimiter in common else common[0]

@@ -11,7 +11,7 @@ from simfuse.data.coded import Coded, Complain
 from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions
 from simfuse.data.values import fold, parse_numbers
-from simfuse.errors import SimfuseError, did_you_mean
+from simfuse.errors import SimfuseError
 
 
 def parse_values(column: pl.Series, options: ReadOptions, complain: Complain) -> pl.Series:
@@ -36,14 +36,14 @@ def parse_values(column: pl.Series, options: ReadOptions, complain: Complain) ->
 
 def find_feedback(values: Coded, name: str, options: ReadOptions, where: str) -> tuple[Feedback, list[str]]:
     """Ratings or strengths, and what the user should know about that choice."""
-    if (options.feedback or ("implicit" if names.key(name) in names.STRENGTHS else None)) == "implicit":
+    if options.feedback == "implicit" or (not options.feedback and names.kind_of_value(name) == "strength"):
         return "implicit", []
     levels, counts = values.histogram()
     stated = options.feedback == "explicit" or bool(options.unrated)
     if not stated and levels.tolist() == [1]:
         return "implicit", ["Every value is 1, so the rows are read as clicks."]
     marker = _find_marker(levels, counts)
-    counted = _look_like_counts(levels, counts, named_rating=names.key(name) in names.RATINGS)
+    counted = _look_like_counts(levels, counts, named_rating=names.kind_of_value(name) == "rating")
     if counted and not stated and not (marker is not None and _is_nines(marker) and counts[-1] > counts[-2]):
         return "implicit", ["The values look like counts; if they are ratings, give --feedback explicit."]
     if marker is not None:
@@ -114,13 +114,9 @@ def weigh_events(kinds: pl.Series, weights: str | None, complain: Complain) -> p
     table = dict(zip(fold(pl.Series([kind for kind, _, _ in entries])), numbers, strict=True))
     for kind, as_written in zip(folded, written, strict=True):
         if kind is not None and kind not in table:
-            unused = table.keys() - set(folded)
-            hint = (
-                f" Is {did_you_mean(kind, unused).split(maxsplit=3)[-1][:-1]} a misspelling?"
-                if unused
-                else ""
-            )
-            problem = f"{kind!r} has no weight; add it to --event-weights, with 0 to leave it out.{hint}"
+            problem = f"{kind!r} has no weight; add it to --event-weights, with 0 to leave it out."
+            if unused := sorted(table.keys() - set(folded)):
+                problem += f" No row has the event {unused[0]!r}."
             raise complain((kinds == as_written).arg_true()[0], problem)
     strengths = [table.get(kind) or None for kind in folded]
     return kinds.replace_strict(written, strengths, default=None, return_dtype=pl.Float32)

@@ -27,7 +27,7 @@ class Framed:
         self._frame, self._schema = frame, frame.collect_schema()
         limits.check(name, len(self._schema), limits.COLUMNS, "columns")
         limits.check(name, frame.select(pl.len()).collect().item(), limits.ROWS, "rows")
-        head = frame.head(TOP_ROWS).collect()
+        head = frame.head(min(TOP_ROWS, 2 + 500_000 // (len(self._schema) + 1))).collect()
         columns = [as_text(column).str.strip_chars().fill_null("").to_list() for column in head]
         self.top = [list(row) for row in zip(*columns, strict=True)]
 
@@ -61,11 +61,11 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.List and not column.dtype.inner.is_nested():  # type: ignore[attr-defined]
         return column.cast(pl.List(pl.String)).list.join("|")
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
-        return _text_column(column.name, column.to_list())
+        return text_column(column.name, column.to_list())
     return column.cast(pl.String)
 
 
-def _text_column(name: str, values: Iterable[Any]) -> pl.Series:
+def text_column(name: str, values: Iterable[Any]) -> pl.Series:
     def text(value: Any) -> str | None:
         if isinstance(value, list | tuple | np.ndarray):
             return "|".join(map(id_text, value))
@@ -83,7 +83,7 @@ def from_memory(data: Any, keep_index: bool) -> Framed:
             raise SimfuseError(
                 "A dict must hold columns of one length, such as {'user': [...], 'item': [...]}."
             )
-        data = pl.DataFrame(_text_column(str(name), values) for name, values in data.items())
+        data = pl.DataFrame(text_column(str(name), values) for name, values in data.items())
     elif isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype != object:
         data = pl.from_numpy(data, orient="row")
     elif hasattr(data, "__arrow_c_stream__"):
@@ -102,10 +102,10 @@ def _from_rows(rows: list[Any]) -> pl.DataFrame:
     rows = [row._asdict() if hasattr(row, "_asdict") else row for row in rows]
     if rows and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
-        return pl.DataFrame(_text_column(str(name), (row.get(name) for row in rows)) for name in names)
+        return pl.DataFrame(text_column(str(name), (row.get(name) for row in rows)) for name in names)
     if not all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(rows[0]) for row in rows):
         raise SimfuseError("A list must hold rows of one length, such as (user, item, rating).")
-    return pl.DataFrame(_text_column(str(at), values) for at, values in enumerate(zip(*rows, strict=True)))
+    return pl.DataFrame(text_column(str(at), values) for at, values in enumerate(zip(*rows, strict=True)))
 
 
 def _from_pandas(frame: Any, keep_index: bool) -> pl.DataFrame:
@@ -125,7 +125,7 @@ def _from_pandas_column(column: Any) -> pl.Series:
             return pl.Series(column)
     except (ImportError, TypeError, ValueError, pl.exceptions.PolarsError):  # no PyArrow, or mixed categories
         pass
-    return _text_column("", column.astype(object).where(column.notna(), None))
+    return text_column("", column.astype(object).where(column.notna(), None))
 
 
 def from_file(source: Source, sheet: str | None) -> Framed | None:
@@ -176,15 +176,27 @@ def _from_workbook(source: Source, sheet: str | None) -> Framed:
 
 
 def _from_json(source: Source, lines: bool) -> pl.DataFrame:
-    try:
-        if not lines:
-            return _from_rows(json.loads(b"".join(source.text_blocks())))
-        # Every field is read as text, so that a long id is not rounded and 42 may sit beside "a42".
-        parts = []
-        for block in filter(bytes.strip, source.text_blocks()):
+    if not lines:
+        return _from_rows(_parse_json(source.name, b"".join(source.text_blocks()), 1))
+    parts, first_line = [], 1
+    for block in source.text_blocks():
+        try:  # every field as text, so that a long id is not rounded and 42 may sit beside "a42"
             names = pl.scan_ndjson(io.BytesIO(block), infer_schema_length=None).collect_schema()
             kinds = {name: kind if kind.is_nested() else pl.String() for name, kind in names.items()}
-            parts.append(pl.read_ndjson(io.BytesIO(block), schema=kinds))
-        return pl.concat(parts, how="diagonal_relaxed")
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise _damaged(source.name, error) from None
+            parts.append(pl.DataFrame(map(as_text, pl.read_ndjson(io.BytesIO(block), schema=kinds))))
+        except _DAMAGE:  # Python takes the NaN that Python writes, and says which line is wrong
+            numbered = enumerate(block.split(b"\n"), first_line)
+            parts.append(
+                _from_rows([_parse_json(source.name, line, at) for at, line in numbered if line.strip()])
+            )
+        first_line += block.count(b"\n")
+    return pl.concat(parts, how="diagonal")
+
+
+def _parse_json(name: str, text: bytes, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise SimfuseError(f"{name}, line {first_line + error.lineno - 1}: bad JSON ({error.msg}).") from None
+    except (RecursionError, ValueError) as error:
+        raise _damaged(name, error) from None

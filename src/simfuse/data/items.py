@@ -19,7 +19,10 @@ def read_items(source: Any, options: ReadOptions) -> Catalogue:
     if isinstance(source, dict) and all(isinstance(title, str) for title in source.values()):
         source = {"item": list(source), "title": list(source.values())}
     expected = (options.item_col, options.title_col)
-    table = Table(source, ReadOptions(encoding=options.encoding), expected=expected)
+    table = Table(source, expected=expected)
+    # --encoding corrects a guess. It must not garble a file that is plainly Unicode.
+    if options.encoding and not table.details.get("encoding", "utf").startswith("utf") and source != "-":
+        table = Table(source, ReadOptions(encoding=options.encoding), expected=expected)
     if table.empty:
         raise SimfuseError(f"There are no items in {table.name}.")
     keys = {column: names.key(table.names[column]) for column in table.columns}
@@ -33,6 +36,8 @@ def read_items(source: Any, options: ReadOptions) -> Catalogue:
     loaded = table.load_text(labels)
     cells = [table.ids(loaded[column]) if column == item else table.tidy(loaded[column]) for column in labels]
     frame = pl.DataFrame(dict(zip(distinct_names(labels.values()), cells, strict=True))).drop_nulls("item")
+    if others:
+        frame = frame.filter(pl.any_horizontal(pl.exclude("item").is_not_null()))
     if title is not None:
         table.check_length(frame["title"], "a title")
     return Catalogue.of(frame)
@@ -42,9 +47,9 @@ def _item_column(table: Table, keys: dict[int, str], options: ReadOptions) -> in
     if not table.has_header:
         return table.columns[0]
     wanted = names.key(options.item_col or "")
-    for likely in ({wanted} - {""}, {"item", "itemid"}):
-        if found := [column for column, key in keys.items() if key in likely]:
-            return found[-1] if likely == {"item", "itemid"} and keys[found[-1]] == "itemid" else found[0]
+    for likely in (wanted, "itemid", "item"):
+        if found := [column for column, key in keys.items() if key == likely != ""]:
+            return found[0]
     # An `artist` beside a `track_id` is an attribute: ids do not repeat.
     unique = [at for at in table.columns if len(set(table.cells(at))) > 0.9 * len(table.cells(at))]
     for likely in ({key for key in names.ITEMS if key.endswith("id")} | {"id"}, names.ITEMS):

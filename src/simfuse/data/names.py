@@ -23,14 +23,15 @@ ITEMS = _ids(
     "item movie film product article book song track artist album game anime business restaurant place venue "
     "poi video show course recipe joke beer wine hotel content post listing job repo stock sku isbn mentee "
     "receiver recipient followee ratee producto produit produkt artikel pelicula"
-) | _names("iid asin parentasin ean upc appid prodid")
+) - {"postcode"} | _names("iid asin parentasin ean upc appid prodid")
+_VAGUE_ITEMS = _names("content place stock post posts show job business")
 TITLES = _names(
     "title name itemname itemtitle movietitle moviename filmtitle productname producttitle booktitle "
     "trackname songname artistname gamename lineitemname titel titre titulo"
 )
 DESCRIPTIONS = _names("description productdescription itemdescription label")
-RATINGS = _ids("rating") | _names(
-    "score stars star rate grade vote overall bookrating userrating movierating starrating reviewscore "
+RATINGS = _names(
+    "rating ratings score stars star rate grade vote overall bookrating userrating movierating starrating reviewscore "
     "reviewrating preference pref answer decision dec like bewertung note nota calificacion valoracion"
 )
 STRENGTHS = _names(
@@ -47,7 +48,7 @@ TIMES = _names(
     "ratedat timestampms"
 )
 DATES = _names(
-    "date when day invoicedate orderdate purchasedate reviewdate ratingdate eventdate transactiondate "
+    "date invoicedate orderdate purchasedate reviewdate ratingdate eventdate transactiondate "
     "orderedat datum fecha"
 )
 
@@ -59,20 +60,38 @@ ROLES: dict[str, tuple[frozenset[str], ...]] = {
         _ids("session order invoice basket transaction receipt playlist"),
     ),
     "item": (
-        ITEMS,
+        ITEMS - _VAGUE_ITEMS,
         _names("to toid target targetid dst rated ratedid partner partnerid user2 userb"),
         _names("liked likedid url page"),
-        TITLES,
+        TITLES - {"name"},
+        _VAGUE_ITEMS,
     ),
     "rating": (RATINGS, STRENGTHS, VALUES),
-    "time": (TIMES, DATES, _names("time")),
+    "time": (TIMES, DATES, _names("time when"), _names("day")),
     "event": (EVENTS,),
 }
 KNOWN = frozenset().union(
     *(names for tiers in ROLES.values() for names in tiers),
     DESCRIPTIONS,
-    _names("id genre genres category year price group pool capacity rank"),
+    _names("id name genre genres category year price group pool capacity rank"),
 )
+# Alone in a row, "book" or "click" may well be an item. These are not.
+TELLING = (
+    USERS
+    | TITLES
+    | _ids("item movie film product sku isbn")
+    | {name for name in KNOWN if name.endswith("id")}
+)
+TELLING |= ROLES["user"][1] | _names("asin rating quantity timestamp date")
+
+
+def kind_of_value(name: str) -> str | None:
+    """Whether a name such as `my_rating` or `NumPlays` speaks of a "rating" or of a "strength"."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)} | {key(name)}
+    if words & STRENGTHS or words & {"seconds", "duration", "watched", "played", "listened", "orders"}:
+        return "strength"
+    averaged = words & {"avg", "average", "mean", "imdb", "id", "date", "time"}
+    return "rating" if key(name) in RATINGS or (words & {"rating", "stars"} and not averaged) else None
 
 
 def key(name: str) -> str:

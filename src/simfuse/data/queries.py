@@ -8,6 +8,7 @@ import polars as pl
 from simfuse.data import names
 from simfuse.data.columns import by_name
 from simfuse.data.feedback import parse_values
+from simfuse.data.frames import text_column
 from simfuse.data.ids import as_ids
 from simfuse.data.options import ReadOptions
 from simfuse.data.table import Table, is_file
@@ -28,7 +29,7 @@ def read_ids(source: Any, axis: Literal["user", "item"]) -> pl.Series:
     if _is_list(source):
         values = source.drop_nulls() if isinstance(source, pl.Series) else _values(source)
         return as_ids(values).alias(axis)
-    table = _open_list(source)
+    table = Table(source, is_list=True)
     if table.empty:
         return pl.Series(axis, dtype=pl.Int64)
     column = by_name(table, axis, table.columns)
@@ -41,13 +42,22 @@ def read_ids(source: Any, axis: Literal["user", "item"]) -> pl.Series:
 
 def read_history(source: Any) -> pl.DataFrame:
     """`item` (ids or titles) and `value`, null where none is given."""
-    if hasattr(source, "to_dict") and getattr(source, "ndim", 2) == 1 and source.dtype.kind == "f":
-        source = source.to_dict()  # a pandas Series of ratings, indexed by item
-    if isinstance(source, Mapping) and not any(isinstance(one, list) for one in source.values()):
-        source = list(source.items())
-    elif _is_list(source):
-        source = [one if isinstance(one, tuple | list | Mapping) else (one, None) for one in _values(source)]
-    table = _open_list(source)
+    if _is_ratings_series(source):
+        source = source.to_dict()
+    if _is_list(source):
+        source = _values(source)
+        if not any(isinstance(entry, tuple | list | Mapping) for entry in source):
+            return pl.DataFrame({"item": as_ids(source)}).with_columns(value=pl.lit(None, pl.Float32))
+        source = [entry if isinstance(entry, tuple | list | Mapping) else (entry, None) for entry in source]
+    elif isinstance(source, Mapping) and not any(isinstance(value, list) for value in source.values()):
+        items = as_ids(source.keys())
+        values = parse_values(
+            text_column("", source.values()),
+            ReadOptions(),
+            lambda at, why: SimfuseError(f"The rating of {items[at]!r} in the history: {why}"),
+        )
+        return pl.DataFrame({"item": items, "value": values})
+    table = Table(source, is_list=True)
     if table.empty:
         return pl.DataFrame(schema={"item": pl.Int64, "value": pl.Float32})
     item = by_name(table, "item", table.columns)
@@ -71,7 +81,7 @@ def read_exclusions(source: Any, options: ReadOptions | None = None) -> pl.DataF
         source = _values(source)
     if _is_list(source) and not any(isinstance(one, tuple | list | Mapping) for one in source[:1]):
         return read_ids(source, "item").to_frame()
-    table = _open_list(source, (options.user_col, options.item_col))
+    table = Table(source, expected=(options.user_col, options.item_col), is_list=True)
     if table.empty:
         return pl.DataFrame(schema={"item": pl.Int64})
     item = _find(table, "item", options.item_col, table.columns)
@@ -83,6 +93,14 @@ def read_exclusions(source: Any, options: ReadOptions | None = None) -> pl.DataF
     return _ids(table, _pair_columns(table, options))
 
 
+def _is_ratings_series(source: Any) -> bool:
+    """A pandas Series may hold items, or ratings with the items as its index."""
+    if not hasattr(source, "iloc") or source.ndim != 1 or source.dtype.kind not in "fiu":
+        return False
+    named_index = source.index.name is not None or source.index.dtype.kind not in "iu"
+    return names.key(str(source.name)) not in names.ITEMS and (named_index or source.dtype.kind == "f")
+
+
 def _is_list(source: Any) -> bool:
     if is_file(source) or isinstance(source, Mapping) or hasattr(source, "columns"):
         return False
@@ -91,22 +109,6 @@ def _is_list(source: Any) -> bool:
 
 def _values(source: Any) -> list[Any]:
     return list(source.to_pylist() if hasattr(source, "to_pylist") else source)
-
-
-def _open_list(source: Any, expected: Iterable[str | None] = ()) -> Table:
-    table = Table(source, expected=expected)
-    if (
-        table.details.get("separator") == " "
-        and not table.has_header
-        and isinstance(source, str)
-        and source != "-"
-    ):
-        return Table(source, ReadOptions(separator=","), expected=expected) if not _numeric(table) else table
-    return table
-
-
-def _numeric(table: Table) -> bool:
-    return all(cell.isdigit() for cell in table.cells(0))
 
 
 def _find(table: Table, role: str, trained: str | None, free: list[int]) -> int | None:

@@ -93,6 +93,12 @@ def _read(source: Any, options: ReadOptions) -> tuple[Events, Feedback, Reading]
             reading["notes"] += _describe(table, roles)
         name = table.name
         reading |= table.details
+        if table.title_rows:
+            reading["notes"].insert(0, f"Skipped {_count(table.title_rows, 'row')} above the table.")
+        if not options.encoding and not reading.get("encoding", "utf").startswith(("utf", "ascii")):
+            reading["notes"].append(
+                f"Read the text as {reading['encoding']}; if letters look wrong, give --encoding."
+            )
     weighed = options.event_weights is not None
     if options.feedback == "explicit" and (weighed or "value" not in events):
         raise SimfuseError("--feedback explicit needs ratings; name their column with --rating-col.")

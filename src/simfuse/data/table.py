@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
@@ -11,10 +12,11 @@ import polars as pl
 from simfuse.data import frames, limits
 from simfuse.data.coded import Coded
 from simfuse.data.delimited import Delimited
-from simfuse.data.names import KNOWN, key
+from simfuse.data.names import KNOWN, TELLING, key
 from simfuse.data.options import ReadOptions, flag
 from simfuse.data.scanning import Kinds
 from simfuse.data.source import Source
+from simfuse.data.values import BLANKS
 from simfuse.errors import SimfuseError, did_you_mean
 
 Row = list[str]
@@ -36,24 +38,30 @@ class Table:
         *,
         expected: Iterable[str | None] = (),
         is_header: HeaderTest | None = None,
+        is_list: bool = False,
     ) -> None:
-        """`expected` adds to the names that mark a header; `is_header` replaces that test."""
+        """`expected` adds to the names that mark a header, and `is_header` replaces that test.
+
+        In a list, a row of one cell is an entry and never a title above the table.
+        """
         options = options or ReadOptions()
-        self._grid = grid = _open(source, options)
+        self._grid = grid = _open(source, options, is_list)
         self.name = grid.name
         self.from_file = grid.details["format"] in ("text", "excel")
-        self.skipped_above = self._skip = 0
+        self.title_rows = self._skip = 0
         header = None if isinstance(grid, Delimited) else grid.names
         if self.from_file:
-            known = KNOWN | {key(name) for name in expected if name and not name.isdigit()}
-            self.skipped_above = self._skip = _find_start(grid.top, known)
+            stated = {key(name) for name in expected if name and not name.isdigit()}
+            self._skip = _find_start(grid.top, set() if is_header else stated | KNOWN, is_list)
+            self.title_rows = sum(map(any, grid.top[: self._skip]))
             first, *below = grid.top[self._skip :] or [[]]
-            found = is_header(first, below) if is_header else _is_header(first, below, known)
+            found = is_header(first, below) if is_header else _is_header(first, below, stated)
             if first and (options.header == "yes" if options.header else found):
                 header, self._skip = first, self._skip + 1
         rows = grid.top[self._skip :]
         self.has_header = header is not None
-        self._width = _width(header, rows) if self.from_file else len(header or (rows or [[]])[0])
+        ragged = is_list and header is None
+        self._width = max(map(len, rows), default=0) if ragged else _width(header, rows)
         numbers = [str(at + 1) for at in range(self._width)]
         self.names = numbers if header is None else (header + [""] * self._width)[: self._width]
         self._rows = [row for row in rows if any(row)]
@@ -116,10 +124,22 @@ class Table:
             return column.fill_nan(None) if column.dtype.is_float() else column
         text = self.tidy(column)
         self.check_length(text, "an id")
+        if not text.head(100).str.contains(r"[^\d.,E+]").any():
+            text = self._numeric_ids(text)
         absent = text.is_in(_NO_ID).fill_null(False)
         if absent.any() and text.filter(~absent).str.contains(r"^\d+(\.0+)?$").all():
             return text.set(absent, None)  # among numbers, a database's NULL is no one
         return text
+
+    def _numeric_ids(self, text: pl.Series) -> pl.Series:
+        """What spreadsheets do to ids that look like numbers."""
+        if len(rounded := text.filter(text.str.contains(r"^\d[.,]\d+E\+\d\d$"))):
+            raise SimfuseError(
+                f"{self.name} has the id {rounded[0]}, which a spreadsheet has rounded; "
+                "export it again with that column formatted as text."
+            )
+        whole = text.head(1).str.ends_with("0").all() and text.str.contains(r"^\d+,0+$").all()
+        return text.str.replace(",", ".", literal=True) if whole else text
 
     def check_length(self, text: pl.Series, what: str) -> None:
         if (text.str.len_bytes() > limits.FIELD_CHARACTERS).any():
@@ -159,11 +179,11 @@ def is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) or callable(getattr(type(source), "read", None))
 
 
-def _open(source: Any, options: ReadOptions) -> Delimited | frames.Framed:
+def _open(source: Any, options: ReadOptions, is_list: bool) -> Delimited | frames.Framed:
     if not is_file(source):
         return frames.from_memory(source, keep_index=options.wide is not None)
     file = Source(source, options.encoding)
-    return frames.from_file(file, options.sheet) or Delimited(file, options.separator)
+    return frames.from_file(file, options.sheet) or Delimited(file, options.separator, is_list)
 
 
 def _extent(row: Row) -> int:
@@ -179,7 +199,7 @@ def _width(header: Row | None, rows: list[Row]) -> int:
     return len(header) if any(map(any, (row[len(header) :] for row in rows))) else max(len(header), usual)
 
 
-def _find_start(top: list[Row], known: frozenset[str]) -> int:
+def _find_start(top: list[Row], known: set[str], is_list: bool) -> int:
     """The first row of the table, below any title or export details."""
     extents = [_extent(row) for row in top]
     filled = [at for at, extent in enumerate(extents) if extent]
@@ -198,20 +218,27 @@ def _find_start(top: list[Row], known: frozenset[str]) -> int:
         if at < named
     ):
         return named
-    for at in heading[1:]:
-        if not extents[at - 1] and max(extents[:at]) < min(extents[at], usual):
-            return at
-    return next((at for at in heading if extents[at] > 1 or usual == 1 or names_in(at)), filled[0])
+    if is_list:
+        return filled[0]
+    heading = list(takewhile(lambda at: not is_number(top[at][0]), heading))
+    for at in heading:
+        after = next((below for below in filled if below > at), at)
+        if after > at + 1 and max(extents[:after]) < min(extents[after], usual):
+            return after
+    titles = takewhile(lambda at: extents[at] == 1 < usual or top[at][0].startswith("# "), heading)
+    return filled[min(len(list(titles)), len(filled) - 1)]
 
 
-def _is_header(first: Row, below: list[Row], known: frozenset[str]) -> bool:
+def _is_header(first: Row, below: list[Row], stated: set[str]) -> bool:
     if any(is_number(cell) or is_date(cell) for cell in first):
         return False
+    if len((KNOWN | stated) & set(map(key, first))) > 1:
+        return True
     for at, name in enumerate(first):
         cells = [row[at] for row in below if at < len(row) and row[at]]
-        if key(name) in known and (name not in cells or len(known & set(map(key, first))) > 1):
+        if (key(name) in TELLING or key(name) in stated) and name not in cells:
             return True
-        wordy = sum(map(str.isalpha, name)) > sum(map(str.isdigit, name))
-        if wordy and name != "NA" and cells and all(is_number(cell) or is_date(cell) for cell in cells):
+        wordy = sum(map(str.isalpha, name)) > sum(map(str.isdigit, name)) and name.lower() not in BLANKS
+        if wordy and cells and all(is_number(cell) or is_date(cell) for cell in cells):
             return True
     return False

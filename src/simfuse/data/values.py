@@ -29,6 +29,7 @@ def parse_numbers(column: pl.Series, decimal: str | None, complain: Complain) ->
     if not plain and (numbers.null_count() > column.null_count() or decimal == "comma"):
         written = column.unique().drop_nulls()
         text = fold(written).str.replace("−", "-", literal=True).replace(BLANKS, None)
+        text = text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")  # as accountants write a minus
         if text.is_in(list(ANSWERS)).all():
             text = text.replace(ANSWERS)
         text = _with_decimal_point(text, decimal, lambda at, why: complain(_row_of(column, written[at]), why))
@@ -37,8 +38,7 @@ def parse_numbers(column: pl.Series, decimal: str | None, complain: Complain) ->
         unread = numbers.is_infinite()
     if unread.any():
         row = unread.arg_true()[0]
-        value = _shown(column[row])
-        raise complain(row, f"{value} is not a number; correct it, or skip such rows with --missing {value}.")
+        raise complain(row, f"{_shown(column[row])} is not a number.")
     return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
 
 
@@ -86,7 +86,9 @@ def parse_times(column: pl.Series, order: str | None, complain: Complain) -> pl.
         return complain(_row_of(column, written[at]), f"{_shown(written[at])} {why}")
 
     times = _with_decimal_point(
-        text, "comma" if text.str.contains(r"^[\d.]+,\d+$").any() else None, complain_of
+        text,
+        "comma" if text.str.contains(r"^[\d.]+,\d{1,2}$|^\d+(\.\d{3}){3,}$").any() else None,
+        complain_of,
     )
     times = times.cast(pl.Float64, strict=False)
     times = (
@@ -109,14 +111,16 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
     if not isinstance(low, float) or not isinstance(high, float):
         return numbers
     if low >= 20_000 and high < 80_000:
-        return (numbers - _SPREADSHEET_EPOCH) * 86_400
+        return ((numbers - _SPREADSHEET_EPOCH) * 86_400).round(3)
     for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M%S", 1e6)):
         if low >= 19_000_101 * scale and high < 21_000_101 * scale:
             days = numbers.cast(pl.Int64).cast(pl.String).str.to_datetime(layout, strict=False)
             if days.null_count() == numbers.null_count():
                 return _seconds(days)
-    unit = next((unit for unit in (1e9, 1e6, 1e3) if high > 1e8 * unit), None)  # nano-, micro-, milliseconds
-    return numbers / unit if unit else numbers
+    for _ in ("nanoseconds", "microseconds", "milliseconds"):
+        if high > 1e11:
+            numbers, high = (numbers / 1000).zip_with((numbers > 1e11).fill_null(False), numbers), high / 1000
+    return numbers
 
 
 def _from_dates(text: pl.Series, order: str | None, complain: Complain) -> pl.Series:
