@@ -11,14 +11,12 @@ from simfuse.kernels.executor import map_blocks
 from simfuse.kernels.jit import Positions
 from simfuse.methods.base import Learned
 from simfuse.methods.fading import cell_fading, learn_clock
-from simfuse.methods.learned_fusion.rating_evidence import Asked, evidence_of
-from simfuse.methods.learned_fusion.rating_tables import head_size, learn_tables
+from simfuse.methods.learned_fusion.rating_evidence import Asked, evidence_of, joined
+from simfuse.methods.learned_fusion.rating_tables import from_latest, head_size, learn_tables
 from simfuse.methods.learned_fusion.rating_trace import trace_of
 from simfuse.methods.learned_fusion.rating_weights import (
-    error_sizes,
+    error_range,
     learn_weights,
-    length_groups,
-    risks_of,
     source_weights,
 )
 from simfuse.methods.results import Estimates, Source, Trace
@@ -38,8 +36,7 @@ def rate(learned: Learned, histories: Histories, rows: Positions, items: Positio
     asked = _asked(learned, histories, rows, items)
     if len(rows) <= _FEW_PAIRS:
         return _estimates(learned, asked, neighbours=True)
-    parts = map_blocks(_rate_block, (learned, asked), asked.blocks(), "Predicting")
-    return Estimates._make(map(np.concatenate, zip(*parts, strict=True)))
+    return joined(map_blocks(_rate_block, (learned, asked), asked.blocks(), "Predicting"))
 
 
 def fall_back(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Estimates:
@@ -59,6 +56,8 @@ def memory(ratings: Ratings) -> int:
 
 def _asked(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Asked:
     fading = cell_fading(learned["clock"], histories.interactions, histories.rated)
+    if learned["clock"]["half_life"]:
+        fading = from_latest(histories.rated, fading)
     return Asked(histories.rated, fading, histories.own, histories.hidden, rows, items)
 
 
@@ -71,8 +70,7 @@ def _estimates(learned: Learned, asked: Asked, neighbours: bool) -> Estimates:
     evidence, weights, unit = evidence_of(learned, asked, neighbours), learned["weights"], learned["unit"]
     corrections = np.einsum("ps,ps->p", source_weights(weights, evidence), evidence.sources)
     value = evidence.bias + unit * corrections
-    sizes = unit * error_sizes(weights["risks"], risks_of(evidence, corrections))
-    low, high = value + sizes * weights["quantiles"][length_groups(evidence.counts)].T
+    low, high = value + unit * error_range(weights, evidence)
     source = np.full(len(value), Source.GLOBAL_MEAN, np.uint8)
     source[(asked.items >= 0) | (evidence.counts > 0)] = Source.BIAS
     source[evidence.sides == 2] = Source.MODEL

@@ -1,6 +1,7 @@
 """What the tables say about pairs, before it is weighed."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,15 +12,19 @@ from simfuse.kernels.sources import TOTAL, WEIGHT, Neighbourhood, Query, Room, V
 from simfuse.kernels.sparse import Sparse
 from simfuse.kernels.top import key_buffer
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_fusion.rating_tables import MOST_RATERS, residuals_of
+from simfuse.methods.learned_fusion.rating_tables import residuals_of
 
-SOURCES = OFFSET, USER_BIAS, ITEM_BIAS, CONSENSUS, USERS, ITEMS, BOTH, JOINT = range(8)
+OFFSET, USER_BIAS, ITEM_BIAS, CONSENSUS, USERS, ITEMS, BOTH, JOINT = range(8)
 DAMPINGS = np.array([3e-4, 3e-4, 1e-7])  # the weight of a vote for 0, among users, items and both
 SIMILAR_USERS = 40
 SIMILAR_ITEMS = 20
 LARGEST_HAND = 400
 JOINT_NOISE = 1.2
+NEW = slice(1, 3)  # the gates that are near 1 for a new user, and for a new item
+_THIN = np.array([[2], [2], [20], [30]])  # the counts of ratings at which those, and two slower gates, halve
 _BLOCK_WORK = 100_000  # in history entries; a pair costs about as much as ten
+
+Columns = TypeVar("Columns", bound=tuple[Any, ...])
 
 
 class Asked(NamedTuple):
@@ -55,11 +60,9 @@ class Evidence(NamedTuple):
     """A row for each pair. Everything but `bias` is in units of the residuals' spread."""
 
     bias: Floats  # μ + b_u + b_i
-    level: Floats  # b_u + b_i
-    sources: Floats  # a column for each of the SOURCES
-    gates: Floats  # the circumstances that a source's weight may depend on, after a constant 1
-    risks: Floats  # the circumstances that the size of the error may depend on, after a constant 1
-    counts: Floats  # of the history's ratings
+    sources: Floats  # a column for each of OFFSET to JOINT
+    gates: Floats  # the circumstances that weights and errors may depend on, after a constant 1
+    counts: Offsets  # of the history's ratings
     sides: Offsets  # how many of the user and the item have ratings
 
 
@@ -84,20 +87,33 @@ def evidence_of(tables: Learned, asked: Asked, neighbours: bool = True) -> Evide
     user_bias, spread, counts = user_biases[rows], spreads[rows], asked.rated.lengths()[rows]
     item_bias, item_count, item_spread, consensus = tables["item_facts"][items].T
     sides = np.minimum(np.sign(counts) + (item_count > 0), 1 + neighbours)
-    ones, level = np.ones(len(rows)), (user_bias + item_bias) / unit
+    ones, offset = np.ones(len(rows)), user_bias + item_bias
     support = sums[:, :, WEIGHT].T + DAMPINGS[:, None]
-    votes = *(sums[:, :, TOTAL].T / support * spread), joint * spread
-    sources = np.array([ones, user_bias / unit, item_bias / unit, consensus, *votes])
-    thin = 20 / (counts + 20), 30 / (item_count + 30), *(np.log(support[:2]) / 8 + 0.4)
-    shared = ones, *thin, np.log(spread), np.log(item_spread)
-    gates = np.array([*shared, np.tanh(level + joint), tables["slots"][items] < 0])
-    risks = np.array([*shared, 2 / (counts + 2), 2 / (item_count + 2)])
-    return Evidence(biases["mean"] + user_bias + item_bias, level, sources.T, gates.T, risks.T, counts, sides)
+    votes = sums[:, :, TOTAL].T / support * spread
+    sources = np.array([ones, user_bias / unit, item_bias / unit, consensus, *votes, joint * spread])
+    height = np.tanh((offset / unit + joint) / 2)
+    gates = [
+        ones,
+        *(_THIN / (np.array([counts, item_count, counts, item_count]) + _THIN)),
+        *(np.log(support[:2]) / 8 + 0.4),  # about 0 for a usual support
+        np.log(spread),
+        np.log(item_spread),
+        height,
+        height * height,
+        tables["slots"][items] < 0,
+    ]
+    return Evidence(biases["mean"] + offset, sources.T, np.array(gates).T, counts, sides)
+
+
+def joined(parts: Iterable[Columns]) -> Columns:
+    """Named tuples of arrays, end to end."""
+    first, *others = parts
+    return type(first)(*map(np.concatenate, zip(first, *others, strict=True)))
 
 
 def vote(tables: Learned, asked: Asked, residuals: Sparse, pairs: Sparse, sums: Floats) -> Voters:
     known = Neighbourhood._make(tables[name] for name in Neighbourhood._fields)
-    longest = max(MOST_RATERS, min(len(residuals.values), residuals.width))
+    longest = max(tables["most_raters"], min(len(residuals.values), residuals.width))
     room = Room(
         np.zeros(known.by_item.width, np.float32),
         np.zeros(residuals.width, np.float32),

@@ -14,7 +14,7 @@ from simfuse.methods.baseline import learn_biases
 from simfuse.methods.summary import descending
 
 MOST_RATERS = 1000
-_LARGEST_HEAD = 4096
+LARGEST_HEAD = 4096
 _TABLE_CELLS_PER_RATING = 32
 _SHRINKAGE = 40.0  # ratings' worth added to an item's norm, so that a rare item's cosines are small
 _DAMPING = 5.0
@@ -23,17 +23,21 @@ _TOO_FEW_TO_JUDGE = 15
 
 def head_size(rated: Sparse) -> int:
     """How many of the most rated items the dense table covers."""
-    return min(rated.width, _LARGEST_HEAD, int(np.sqrt(_TABLE_CELLS_PER_RATING * len(rated.values))))
+    return min(rated.width, LARGEST_HEAD, int(np.sqrt(_TABLE_CELLS_PER_RATING * len(rated.values))))
 
 
 def learn_tables(rated: Sparse, fading: Values, fades: bool) -> Learned:
     biases = learn_biases(rated, rated.transposed(), _DAMPING)
     if fades:
         above = (rated.values - biases["mean"] - np.repeat(biases["user"], rated.lengths())) * fading
-        item = _column_sums(rated, above) / (_column_sums(rated, fading) + _DAMPING)
+        # Drawn towards the bias of all time, which so stands until newer ratings outweigh it.
+        item = (_column_sums(rated, above) + _DAMPING * biases["item"]) / (
+            _column_sums(rated, fading) + _DAMPING
+        )
         biases |= {"item": item, "previous_item": item}
-    unit = _unit(rated, fading, biases)
-    residuals, biases["user"], spreads = residuals_of(rated, fading, biases, unit)
+    own_fading = from_latest(rated, fading) if fades else fading
+    unit = _unit(rated, own_fading, biases)
+    residuals, biases["user"], spreads = residuals_of(rated, own_fading, biases, unit)
     trust = _trust(rated, biases["item"], spreads * unit)
     weights = np.repeat(trust.astype(np.float32), rated.lengths()) * fading
     counts = _column_sums(rated, weights)
@@ -52,6 +56,7 @@ def learn_tables(rated: Sparse, fading: Values, fades: bool) -> Learned:
         "ratings": rated.values,
         "by_user": residuals,
         "by_item": by_item,
+        "most_raters": MOST_RATERS,
         "rater_fading": _index(rated.with_values(fading)).values if fades else np.empty(0, np.float32),
         "user_scales": (trust**0.25 / np.sqrt(rated.lengths() + _DAMPING)).astype(np.float32),
         "item_scales": (1 / np.sqrt(by_item.lengths() + _DAMPING)).astype(np.float32),
@@ -74,6 +79,13 @@ def residuals_of(
     )
     standardise(rated, fading, centre, residuals, row_biases, spreads)
     return rated.with_values(residuals), row_biases, spreads
+
+
+def from_latest(rated: Sparse, fading: Values) -> Values:
+    """Fading counted back from each row's latest rating, so that someone who was away keeps their taste."""
+    lengths = rated.lengths()
+    latest = np.maximum.reduceat(fading, rated.starts[:-1][lengths > 0])
+    return fading / np.repeat(latest, lengths[lengths > 0])
 
 
 def _unit(rated: Sparse, fading: Values, biases: Learned) -> float:

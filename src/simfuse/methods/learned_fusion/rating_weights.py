@@ -1,46 +1,46 @@
 """Learns from held-out ratings how far to trust each source, and how large the errors are."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from simfuse.kernels.executor import map_blocks
-from simfuse.kernels.jit import Floats, Positions, Values
-from simfuse.kernels.sparse import Sparse, stack
+from simfuse.kernels.jit import Floats, Indices, Mask, Offsets, Values
+from simfuse.kernels.sparse import Sparse, starts_of
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_fusion.rating_evidence import Asked, Evidence, evidence_of
-from simfuse.methods.learned_fusion.rating_tables import learn_tables
+from simfuse.methods.learned_fusion.rating_evidence import NEW, USERS, Asked, Evidence, evidence_of, joined
+from simfuse.methods.learned_fusion.rating_tables import from_latest, learn_tables
 
-_FOLDS = 10
 _WANTED = 24_000  # held-out ratings
-_CUT_SHARE = 0.4  # of those, the share that is asked about again with a short history
+_FOLDS = 10
+_FEWEST_USERS = 1000  # to hold ratings out from, however long their histories are
 _CUT_LENGTHS = np.array([0, 1, 1, 2, 3, 4, 5, 7, 10, 14, 20])
-_COMMON = 0.12  # where this share of pairs has a new user or item, those pairs' biases are weighed too
-_PENALTIES = 10.0 ** np.arange(0.5, 4, 0.5)
+_CUT_SHARE = 0.6
+_COMMON = 0.1  # where this share of pairs has a new user or item, those pairs' biases are weighed too
+_PENALTIES = 10.0 ** np.arange(1.5, 4.5, 0.5)
+_STANDARD_ERRORS = 2.0
 _LENGTH_EDGES = np.array([1, 4, 12, 40])  # histories between two edges share their error quantiles
-_NORMAL_QUANTILE = 1.6  # the 90th percentile of a normal error, in mean absolute errors
+_NORMAL_QUANTILES = np.array([-1.6, 1.6])  # the 10th and 90th percentiles, in mean absolute errors
+
+
+class Answers(NamedTuple):
+    """What goes with the evidence for held-out ratings."""
+
+    residuals: Floats  # in units
+    users: Offsets
+    whole: Mask  # asked with the user's whole history, and not a cut one
 
 
 def learn_weights(rated: Sparse, fading: Values, fades: bool) -> Learned:
-    """`sources`, a weight for each source and gate; `risks`; and `quantiles` of the scaled error."""
+    """What `source_weights` and `error_range` read."""
     rounds = list(_rounds(rated, fading, fades))
-    evidence = Evidence._make(map(np.concatenate, zip(*(part[0] for part in rounds), strict=True)))
-    wanted, importance, users = map(np.concatenate, zip(*(part[1:] for part in rounds), strict=True))
-    sides = 1 if np.count_nonzero(evidence.sides < 2) > _COMMON * len(wanted) else 2
+    evidence, answers = joined(part for part, _ in rounds), joined(part for _, part in rounds)
+    cold = answers.whole & (evidence.sides < 2)
+    sides = 1 if cold.sum() > _COMMON * answers.whole.sum() else 2
     evidence.sources[evidence.sides < sides] = 0
-    weights, corrections = _source_weights(evidence, wanted, importance, users)
-    errors, risks = wanted - corrections, risks_of(evidence, corrections)
-    usual = np.zeros(risks.shape[1])
-    usual[0], usual[-4:-2] = 0.8, 0.3  # a normal error, and more where the user or the item is new
-    weighted = risks.T * importance
-    usual += np.linalg.solve(
-        weighted @ risks + 10 * np.eye(len(usual)), weighted @ (np.abs(errors) - risks @ usual)
-    )
-    scaled, groups = errors / error_sizes(usual, risks), length_groups(evidence.counts)
-    pooled = _quantiles(scaled, importance, np.array([-_NORMAL_QUANTILE, _NORMAL_QUANTILE]), 20)
-    members = (groups == group for group in range(len(_LENGTH_EDGES) + 1))
-    quantiles = np.array([_quantiles(scaled[inside], importance[inside], pooled, 100) for inside in members])
-    return {"sources": weights, "sides": sides, "risks": usual, "quantiles": quantiles}
+    weights, errors = _regress(evidence, answers)
+    return {"sources": weights, "sides": sides, **_learn_errors(evidence, errors)}
 
 
 def source_weights(weights: Learned, evidence: Evidence) -> Floats:
@@ -49,68 +49,65 @@ def source_weights(weights: Learned, evidence: Evidence) -> Floats:
     return np.asarray(np.einsum("pg,sg->ps", gates, weights["sources"]))
 
 
-def risks_of(evidence: Evidence, corrections: Floats) -> Floats:
-    """What the size of an error depends on. That includes the prediction: the ends of a scale differ."""
-    height = np.tanh((evidence.level + corrections) / 2)
-    return np.array([*evidence.risks.T, height, height * height]).T
+def error_range(weights: Learned, evidence: Evidence) -> Floats:
+    """The 10th and the 90th percentile of each pair's error, in units, as two rows."""
+    quantiles = weights["quantiles"][_LENGTH_EDGES.searchsorted(evidence.counts, "right")]
+    return np.asarray(_error_sizes(weights["sizes"], evidence) * quantiles.T)
 
 
-def error_sizes(weights: Floats, risks: Floats) -> Floats:
-    """The expected absolute error, in units."""
-    return np.asarray(np.maximum(np.einsum("pr,r->p", risks, weights), 0.15))
+def _error_sizes(weights: Floats, evidence: Evidence) -> Floats:
+    return np.asarray(np.maximum(np.einsum("pg,g->p", evidence.gates, weights), 0.15))
 
 
-def length_groups(counts: Floats) -> Positions:
-    return _LENGTH_EDGES.searchsorted(counts, "right")
+def _rounds(rated: Sparse, fading: Values, fades: bool) -> Iterator[tuple[Evidence, Answers]]:
+    """A round holds out a tenth of the ratings: on large data of some users only, on small data in turn.
 
-
-def _rounds(
-    rated: Sparse, fading: Values, fades: bool
-) -> Iterator[tuple[Evidence, Floats, Floats, Positions]]:
-    """Evidence for held-out ratings, with their residuals, their fading and their users.
-
-    A round holds out a tenth of the ratings: on large data of some users only, on small data in turn.
+    A faded rating is less likely to be held out, so that the weights suit the present.
     """
     random = np.random.default_rng(0)
-    share = _WANTED * _FOLDS / max(len(rated.values), 1)
-    users = np.flatnonzero(random.random(rated.height) < max(share, 1000 / max(rated.height, 1)))
-    entries = np.arange(len(rated.values))[:0] if len(users) == 0 else rated.entries(users)[1]
-    folds = random.integers(max(_FOLDS, round(len(entries) / _WANTED)), size=len(entries))
+    share = _WANTED * _FOLDS / (fading.sum(dtype=np.float64) + 1)
+    users = np.flatnonzero(random.random(rated.height) < max(share, _FEWEST_USERS / (rated.height + 1)))
+    entries = np.asarray(rated.entries(users)[1])
+    entries = entries[random.random(len(entries)) < fading[entries]]
+    folds = random.integers(max(_FOLDS, len(entries) // _WANTED), size=len(entries))
     for fold in range(min(_FOLDS, max(1, round(share)))):
         held = entries[folds == fold]
         kept = np.ones(len(rated.values), bool)
         kept[held] = False
         training = rated.where(kept)
-        tables = learn_tables(training, fading[kept], fades)
+        training_fading = fading[kept] if fades else fading[len(held) :]  # all ones: spare the copy
+        tables = learn_tables(training, training_fading, fades)
         owners = rated.starts.searchsorted(held, "right") - 1
-        asked, again = _questions(training, fading[kept], owners, rated.columns[held], random)
-        held = held[again]
-        parts = map_blocks(_evidence_block, (tables, asked), asked.blocks(), "Learning weights")
-        evidence = Evidence._make(map(np.concatenate, zip(*parts, strict=True)))
-        wanted = (rated.values[held] - evidence.bias) / tables["unit"]
-        yield evidence, wanted, fading[held].astype(np.float64), owners[again]
+        asked, about = _questions(training, training_fading, owners, rated.columns[held], random)
+        evidence = joined(map_blocks(_evidence_block, (tables, asked), asked.blocks(), "Learning weights"))
+        residuals = (rated.values[held[about]] - evidence.bias) / tables["unit"]
+        yield evidence, Answers(residuals, owners[about], np.arange(len(about)) < len(held))
 
 
 def _questions(
-    training: Sparse, fading: Values, owners: Positions, items: Positions, random: np.random.Generator
-) -> tuple[Asked, Positions]:
-    """The held-out pairs, then some of them again from a cut history; and which pair each question is."""
+    training: Sparse, fading: Values, owners: Offsets, items: Indices, random: np.random.Generator
+) -> tuple[Asked, Offsets]:
+    """The held-out pairs, then some of them again from a cut history; and which pair each question is about."""
     users, rows = np.unique(owners, return_inverse=True)
-    whole, fading = training.take(users), fading[training.entries(users)[1]]
-    lengths = random.choice(_CUT_LENGTHS, len(users))
-    whole_rows = whole.rows()
-    shuffled = np.argsort(whole_rows + random.random(len(whole_rows)))
-    shown = shuffled - whole.starts[whole_rows] < lengths[whole_rows]
-    again = np.flatnonzero((lengths < whole.lengths())[rows] & (random.random(len(rows)) < _CUT_SHARE))
+    lengths, available = random.choice(_CUT_LENGTHS, len(owners)), training.lengths()[owners]
+    again = np.flatnonzero((lengths < available) & (random.random(len(owners)) < _CUT_SHARE))
+    # Each of these gets a history of its own: evenly spaced ratings, from a random first one.
+    cut = np.repeat(again, lengths[again])
+    steps = np.arange(len(cut)) - cut.searchsorted(cut)
+    places = (random.integers(available + (available == 0))[cut] + steps * available[cut]) // lengths[cut]
+    entries = np.append(training.entries(users)[1], training.starts[owners[cut]] + places)
+    starts = starts_of(np.append(training.lengths()[users], lengths[again]))
+    histories = Sparse(starts, training.columns[entries], training.values[entries], training.width)
+    about = np.append(np.arange(len(rows)), again)
     asked = Asked(
-        stack([whole, whole.where(shown)]),
-        np.concatenate([fading, fading[shown]]),
-        np.tile(users, 2).astype(np.int32),
+        histories,
+        from_latest(histories, fading[entries]),
+        np.append(users, owners[again]).astype(np.int32),
         np.empty(0, np.int32),
-        np.concatenate([rows, rows[again] + len(users)]).astype(np.int32),
-        np.concatenate([items, items[again]]).astype(np.int32),
+        np.append(rows, len(users) + np.arange(len(again))).astype(np.int32),
+        items[about].astype(np.int32),
     )
-    return asked, np.concatenate([np.arange(len(rows)), again])
+    return asked, about
 
 
 def _evidence_block(shared: tuple[Learned, Asked], block: tuple[slice, slice]) -> Evidence:
@@ -118,36 +115,48 @@ def _evidence_block(shared: tuple[Learned, Asked], block: tuple[slice, slice]) -
     return evidence_of(tables, asked.take(*block))
 
 
-def _source_weights(
-    evidence: Evidence, wanted: Floats, importance: Floats, users: Positions
-) -> tuple[Floats, Floats]:
-    """Ridge regression, and its corrections for users that it did not see.
+def _regress(evidence: Evidence, answers: Answers) -> tuple[Floats, Floats]:
+    """Ridge regression on every source times every gate, and its errors on users that it did not see.
 
-    The weights are zero, which leaves `bias`, unless those corrections help by more than chance.
+    The weights are zero, which leaves `bias`, unless they help those users by more than chance would.
     """
-    shape = evidence.sources.shape[1], evidence.gates.shape[1]
-    design = (evidence.sources[:, :, None] * evidence.gates[:, None, :]).reshape(-1, shape[0] * shape[1])
-    folds = [np.flatnonzero(users % 5 == fold) for fold in range(5)]
-    parts = [design[fold] for fold in folds]
-    grams = np.array([(part.T * importance[fold]) @ part for part, fold in zip(parts, folds, strict=True)])
-    moments = np.array([(importance * wanted)[fold] @ part for part, fold in zip(parts, folds, strict=True)])
+    shape, wanted = (evidence.sources.shape[1], evidence.gates.shape[1]), answers.residuals
+    folds = [np.flatnonzero(answers.users % 5 == fold) for fold in range(5)]
+    products = (evidence.sources[fold, :, None] * evidence.gates[fold, None, :] for fold in folds)
+    designs = [product.reshape(-1, shape[0] * shape[1]) for product in products]
+    grams = np.array([design.T @ design for design in designs])
+    moments = np.array([wanted[fold] @ design for design, fold in zip(designs, folds, strict=True)])
     relative = np.ones(shape)
-    relative[4:, 0] = 0.03  # a neighbour source's plain weight is far from zero; a gate's need not be
-    ridges = _PENALTIES[:, None, None] * np.diag(relative.ravel())
-    corrections = np.zeros((len(_PENALTIES), len(wanted)))
-    for part, fold, gram, moment in zip(parts, folds, grams, moments, strict=True):
-        corrections[:, fold] = np.linalg.solve(grams.sum(0) - gram + ridges, moments.sum(0) - moment) @ part.T
-    gains = importance * (wanted**2 - (wanted - corrections) ** 2)
-    best = gains.sum(1).argmax()
-    if gains[best].sum() <= 1.5 * np.linalg.norm(gains[best]):
-        return np.zeros(shape), np.zeros(len(wanted))
-    return np.linalg.solve(grams.sum(0) + ridges[best], moments.sum(0)).reshape(shape), corrections[best]
+    relative[USERS:, 0] = 0.03  # a neighbour source's plain weight is far from zero; a gate's need not be
+    ridges = grams.sum(axis=0) + _PENALTIES[:, None, None] * np.diag(relative.ravel())
+    errors = np.tile(wanted, (len(_PENALTIES), 1))
+    for design, fold, gram, moment in zip(designs, folds, grams, moments, strict=True):
+        errors[:, fold] -= np.linalg.solve(ridges - gram, moments.sum(axis=0) - moment) @ design.T
+    best = (errors**2).sum(axis=1).argmin()
+    gains = np.bincount(answers.users, (wanted**2 - errors[best] ** 2) * answers.whole)
+    if gains.sum() <= _STANDARD_ERRORS * np.linalg.norm(gains):
+        return np.zeros(shape), wanted
+    return np.linalg.solve(ridges[best], moments.sum(axis=0)).reshape(shape), errors[best]
 
 
-def _quantiles(errors: Floats, importance: Floats, usual: Floats, worth: float) -> Floats:
+def _learn_errors(evidence: Evidence, errors: Floats) -> Learned:
+    """`sizes` regresses the absolute error on the gates. `quantiles` are of the error over that size."""
+    gates = evidence.gates
+    sizes = np.zeros(gates.shape[1])
+    sizes[0], sizes[NEW] = 0.8, 0.3  # with nothing to learn from: a normal error, and more for newcomers
+    ridge = gates.T @ gates + 10 * np.eye(len(sizes))
+    sizes += np.linalg.solve(ridge, (np.abs(errors) - gates @ sizes) @ gates)
+    scaled = errors / _error_sizes(sizes, evidence)
+    pooled, groups = (
+        _quantiles(scaled, _NORMAL_QUANTILES, 20),
+        _LENGTH_EDGES.searchsorted(evidence.counts, "right"),
+    )
+    quantiles = [_quantiles(scaled[groups == group], pooled, 100) for group in range(len(_LENGTH_EDGES) + 1)]
+    return {"sizes": sizes, "quantiles": np.array(quantiles)}
+
+
+def _quantiles(errors: Floats, usual: Floats, worth: int) -> Floats:
     """The 10th and 90th percentiles, drawn towards `usual`, which is worth this many errors."""
-    if len(errors) == 0:
-        return usual
-    found = np.quantile(errors, [0.1, 0.9], weights=importance, method="inverted_cdf")
-    blended = usual + (found - usual) * importance.sum() / (importance.sum() + worth)
-    return np.array([min(blended[0], 0), max(blended[1], 0)])
+    found = np.quantile(errors, [0.1, 0.9]) if len(errors) else usual
+    low, high = usual + (found - usual) * len(errors) / (len(errors) + worth)
+    return np.array([min(low, 0), max(high, 0)])
