@@ -91,6 +91,9 @@ def evaluate(
 
     if output is not None and (format is None or output.suffix.lower() in report.DOCUMENTS):
         report.check_destination(output)
+    for path in map(Path, [*(predictions or []), *(lists or [])]):
+        if output is not None and output.resolve() == path.resolve():
+            raise SimfuseError(f"Writing to {output} would overwrite an input: choose another name.")
     for name in model or []:
         evaluation.as_method(name)  # a misspelt model is refused before the reading
     keywords = _set(
@@ -108,6 +111,7 @@ def evaluate(
     shown = Result(getattr(result, f"by_{by}"), result.notes, result.verdict) if by else result
     if output is not None and output.suffix.lower() in report.DOCUMENTS:
         report.save(result if output.suffix.lower() in report.PAGES else shown, output)
+        say(f"Wrote {output}.")
         output = None
     _show(shown, Output(output, format))
 
@@ -150,7 +154,7 @@ def tune(
     ] = None,
     trials: Annotated[int | None, typer.Option(metavar="N", help="Try at most this many settings.")] = None,
     time: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Start no trial that would end later than this.")
+        float | None, typer.Option(metavar="SECONDS", help="Stop before a trial that is likely to end later.")
     ] = None,
     n: Length = 10,
     everything: Annotated[bool, typer.Option("--all", help="Print every trial, best first.")] = False,

@@ -28,7 +28,7 @@ from simfuse.methods.settings import checked
 from simfuse.model.model import Model
 
 _FOR_CLICKS = (registry.DEFAULT, "item-knn", "user-knn", "sf2", "popular")
-_FOR_RATINGS = (registry.DEFAULT, "item-knn", "user-knn", "sf2", "bias", "global-mean", "popular")
+_FOR_RATINGS = (registry.DEFAULT, "item-knn", "user-knn", "sf2", "bias", "popular", "global-mean")
 
 
 class Evaluation(Result):
@@ -67,32 +67,20 @@ def evaluate(
     named = _named(keywords.pop("models", model))
     with using(threads, cluster):
         if checked("task", task, Literal["recommend", "match"]) == "match":
-            from simfuse.evaluation.matches import evaluate_matches
-
-            unused = {
-                "relevant": relevant,
-                "list_users": list_users,
-                "predictions": predictions,
-                "lists": lists,
-            }
-            for name in (name for name, value in unused.items() if value is not None):
-                raise SimfuseError(f"{flag(name)} plays no part with --task match: leave it out.")
-            result = evaluate_matches(data, _methods(named, half_life), n=n, **keywords)
-            return Evaluation(result, getattr(result, "notes", ()), getattr(result, "verdict", ()))
+            _refuse_for_matches(
+                relevant=relevant, list_users=list_users, predictions=predictions, lists=lists
+            )
+            return _compare_matches(data, _methods(named, half_life), n, keywords)
         chosen = Splitting.take_from(keywords)
-        methods = (
-            _methods(named, half_life) if named else {}
-        )  # a misspelt model is refused before the reading
         ratings = read_training(data, keywords)
         splitting = Splitting.of(ratings, chosen)
         files = _files(ratings, splitting, predictions, lists)
         if not named and not files:
-            methods = _methods(_named(_FOR_RATINGS if ratings.explicit else _FOR_CLICKS), half_life)
+            named = _named(_FOR_RATINGS if ratings.explicit else _FOR_CLICKS)
         if list_users is None:
             list_users = LIST_USERS if splitting.test is None and lists is None else 0
-        return _compare(
-            ratings, splitting, Rules.of(ratings, n, relevant, list_users, splitting.seed), methods, files
-        )
+        rules = Rules.of(ratings, n, relevant, list_users, splitting.seed)
+        return _compare(ratings, splitting, rules, _methods(named, half_life), files)
 
 
 def read_training(data: Any, reading: dict[str, Any]) -> Ratings:
@@ -127,6 +115,19 @@ def _compare(
     result.by_history, result.by_popularity = tables.by_history(marks), tables.by_popularity(marks)
     result.gaps = gaps
     return result
+
+
+def _refuse_for_matches(**options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise SimfuseError(f"{flag(name)} plays no part with --task match: leave it out.")
+
+
+def _compare_matches(data: Any, methods: dict[str, Method], n: int, keywords: dict[str, Any]) -> Evaluation:
+    from simfuse.evaluation.matches import evaluate_matches
+
+    result = evaluate_matches(data, methods, n=n, **keywords)
+    return Evaluation(result, result.notes, result.verdict)
 
 
 def _named(models: Any) -> dict[str, Any]:

@@ -72,7 +72,7 @@ class Exam:
     @cached_property
     def cold(self) -> Mask:
         """The test pairs whose user or item is unknown."""
-        return (self.holdout.history_lengths == 0) | (self.holdout.items < 0)
+        return (self.holdout.history_lengths == 0) | (self.holdout.item_counts == 0)
 
     @cached_property
     def new(self) -> Wanted:

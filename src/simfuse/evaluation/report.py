@@ -170,9 +170,9 @@ def _draw_gaps(gaps: pl.DataFrame, colours: dict[str, str], axes: "Axes") -> Non
 def _draw_bands(
     frame: pl.DataFrame, counted: str, metric: str, colours: dict[str, str], axes: "Axes"
 ) -> None:
-    bands = [band for band in BANDS if band in frame[counted]]
+    bands = [band for band in BANDS[counted] if band in frame[counted]]
     for name, colour in reversed(colours.items()):
         rows = frame.filter(model=name)
         axes.plot([bands.index(band) for band in rows[counted]], rows[metric].to_list(), "o-", color=colour)
-    axes.set_xticks(range(len(bands)), bands)
+    axes.set_xticks(range(len(bands)), [band.replace(" to ", "–") for band in bands], fontsize=8.5)
     axes.set(xlabel=_AXES[counted], ylabel=_label(metric))

@@ -16,8 +16,11 @@ ACCURACY = (*ERROR_METRICS, *LIST_METRICS)
 REPEATS = ("repeat_recall", "repeat_ndcg")
 BEHAVIOUR = ("coverage", "novelty", "fallback", "list_fallback", "cold", "fit_seconds", "query_seconds")
 
-_EDGES = (0, 1, 5, 10, 20, 50, 100, 500)
-BANDS = ["0", *(f"{low}-{high - 1}" for low, high in pairwise(_EDGES[1:])), f"{_EDGES[-1]}+"]
+_EDGES = {"history": (0, 1, 5, 10, 20, 50, 100), "popularity": (0, 1, 5, 10, 20, 50, 100, 200, 500)}
+BANDS = {
+    counted: ["0", *(f"{low} to {high - 1}" for low, high in pairwise(edges[1:])), f"{edges[-1]}+"]
+    for counted, edges in _EDGES.items()
+}
 
 _ERROR = pl.col("error")
 _SUMMARIES = {
@@ -74,10 +77,10 @@ class Marks:
         rows: dict[int, dict[str, Any]] = defaultdict(dict)
         for part in parts:
             if (frame := self.frame(part)) is not None:
-                bands = np.searchsorted(_EDGES, frame[counted].to_numpy(), "right") - 1
+                bands = np.searchsorted(_EDGES[counted], frame[counted].to_numpy(), "right") - 1
                 for row in frame.with_columns(band=bands).group_by("band").agg(**_SUMMARIES[part]).to_dicts():
                     rows[row["band"]] |= row
-        return [row | {counted: BANDS[band]} for band, row in sorted(rows.items())]
+        return [row | {counted: BANDS[counted][band]} for band, row in sorted(rows.items())]
 
 
 def overall(marks: dict[str, Marks]) -> pl.DataFrame:

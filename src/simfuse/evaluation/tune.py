@@ -27,7 +27,7 @@ from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline
 from simfuse.methods.knn import ItemKNN, UserKNN
 from simfuse.methods.results import Estimates
-from simfuse.methods.settings import Amount, Count, checked
+from simfuse.methods.settings import Amount, Count, check_names, checked
 from simfuse.methods.similarity_fusion import SimilarityFusion
 from simfuse.model.model import Model
 from simfuse.model.scorer import Scorer
@@ -75,6 +75,10 @@ def tune(
     deadline = monotonic() + (math.inf if time is None else checked("--time", time, Amount))
     most = MOST_SETTINGS if trials is None else checked("--trials", trials, Count)
     method, chosen = as_method(model), Splitting.take_from(keywords)
+    if "test" in chosen:
+        raise SimfuseError("Tuning on test data would spoil it: tune on the training data, then evaluate.")
+    if not grid and type(method) not in map(type, registry.MODELS.values()):
+        raise SimfuseError("Say which values to try for your own method, as in --grid k=20,40,80.")
     given = _checked_grid(method, grid) if grid else None
     with using(threads, cluster):
         ratings = read_training(data, keywords)
@@ -224,6 +228,7 @@ def _checked_grid(method: Method, grid: Mapping[str, Any]) -> Grid:
     """Each setting's values as the method reads them, without repeats."""
     if not isinstance(grid, Mapping):
         raise SimfuseError("A grid is a dict of settings and their values, such as {'k': [20, 40]}.")
+    check_names(type(method), grid)
     several = {
         name: isinstance(values, Iterable) and not isinstance(values, str) for name, values in grid.items()
     }

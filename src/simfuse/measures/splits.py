@@ -24,13 +24,15 @@ class Holdout:
     test: Ratings
     given: Ratings | None = None  # what test users reveal when they ask, which no model learns from
 
+    def __post_init__(self) -> None:
+        for side in ("train", "test"):
+            if len(getattr(self, side).rated.values) == 0:
+                raise SimfuseError(f"This split leaves nothing to {side} on: use more data or another split.")
+
     @classmethod
     def of(cls, ratings: Ratings, held: Mask, given: Mask | None = None) -> "Holdout":
         """The `held` events are the test, and those that are neither held nor `given` train."""
         kept = ~held if given is None else ~held & ~given
-        for side, events in (("train", kept), ("test", held)):
-            if not events.any():
-                raise SimfuseError(f"This split leaves nothing to {side} on: use more data or another split.")
         revealed = ratings.subset(given) if given is not None and given.any() else None
         return cls(ratings.subset(kept), ratings.subset(held), revealed)
 
