@@ -12,6 +12,7 @@ from simfuse.methods.base import Learned
 
 SIMILAR_USERS = 150
 BRIDGES = 100
+_SHARPNESS = 1
 _HALF_SURE_OVERLAPS, _HALF_SURE_SHARE = 50, 0.05  # or that share of the users, if it is less
 
 
@@ -35,7 +36,8 @@ def similar_users(
     liked = liked.where(np.repeat(wanted, liked.lengths()))
     left = Side(liked.with_values(liked.values * tables["item_scale"][liked.columns]), np.ones(liked.height))
     right = Side(raters, tables["user_scale"])
-    return top_products(Product(left, right, Formula(), own, hidden), SIMILAR_USERS)
+    found = top_products(Product(left, right, Formula(), own, hidden), SIMILAR_USERS)
+    return found.with_values(found.values**_SHARPNESS)
 
 
 def best_items(tables: Learned, query: Query, eligible: Eligible, n: int, shares: bool = False) -> Fused:

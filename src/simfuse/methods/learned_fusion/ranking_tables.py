@@ -24,11 +24,11 @@ ITEMS_OF_A_USER = 1000
 USERS_OF_AN_ITEM = 500
 LARGEST_HEAD = 4096
 
-_ITEM_DAMPING = 5  # users; a rare item is no perfect match for anything
+_ITEM_DAMPING = 2  # users; a rare item is no perfect match for anything
 _HEAD_PER_ROOT_CELL = 6  # so that a small file pays for a small inverse
 _RAREST_IN_HEAD = 0.05  # of the mean item
 _DIAGONAL_RIDGE = 1.5
-_POPULARITY_TILT = 0.1
+_POPULARITY_TILT = 0.15
 # Once some item has this many ratings, an item with only one goes behind the others.
 _WELL_KNOWN, _OBSCURE_CREDIT = 5, 1e-4
 _CLOSEST_ITEMS = 8

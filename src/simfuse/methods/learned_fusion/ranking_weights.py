@@ -15,7 +15,6 @@ from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_fusion.ranking_sources import best_items, confidence, similar_users
 from simfuse.methods.learned_fusion.ranking_tables import learn_tables
-from simfuse.methods.summary import descending
 
 # A row of weights for each of these history lengths, which the data then moves. Others lie between two.
 LENGTHS = (0, 1, 8, 64)
@@ -29,14 +28,14 @@ USUAL_WEIGHTS = np.array(
 )
 
 _FEWEST_CELLS = 300
-_VALIDATION_USERS = 2000
+_VALIDATION_CELLS = 200_000
+_FEWEST_VALIDATION_USERS, _MOST_VALIDATION_USERS = 1000, 6000
 _HELD_OUT = 0.15
 _SHORTENED = 0.15  # of the validation users keep only a few cells, as newcomers
-_CANDIDATES, _POPULAR_CANDIDATES = 64, 16
+_CANDIDATES = 100
 _USUAL_WEIGHTS_WORTH = 3  # users
 _LEAST_GAIN = 0.01  # of the explained variance, for the slow search for similar users to be kept
 _LEAST_WEIGHT = 0.02
-_POPULAR_MIXES = (0, 0.5, 0.8, 0.95)
 _LOG_LENGTHS, _PLACES = np.log1p(LENGTHS), np.arange(len(LENGTHS))
 
 
@@ -55,13 +54,12 @@ def learn_weights(chosen: Sparse, explicit: bool) -> Floats:
     known = chosen.where(~held)
     histories = known.take(users)
     shared = learn_tables(known, explicit), histories, chosen.where(held).take(users), users
-    trials = np.concatenate(list(map_blocks(_try, shared, blocks_of(len(users), 128), "Weighing sources")))
-    telling = trials[..., -1].any(1)
+    parts = map_blocks(_moments, shared, blocks_of(len(users), 128), "Weighing sources")
+    moments = np.concatenate(list(parts))
+    telling = moments[:, -1, -1] > 0  # some candidate was a hit
     for place, says in enumerate(blend(histories.lengths()).T * telling):
         if says.any():
-            own_trials, says = trials[says > 0], says[says > 0]
-            fitted = _regress(own_trials, says, weights[place])
-            weights[place] = _mix_with_popular(own_trials, says, fitted)
+            weights[place] = _regress(np.tensordot(says, moments, 1), says.sum(), weights[place])
     # A trace of these two orders the items that no other source reaches.
     weights[1:, [ITEMS, POPULAR]] = np.maximum(weights[1:, [ITEMS, POPULAR]], _LEAST_WEIGHT)
     return weights
@@ -70,7 +68,9 @@ def learn_weights(chosen: Sparse, explicit: bool) -> Floats:
 def _hold_out(chosen: Sparse) -> tuple[Positions, Mask]:
     """The validation users, and which cells are kept from them. Each keeps one and loses one, at least."""
     random = np.random.default_rng(0)
-    users = np.sort(random.permutation(np.flatnonzero(chosen.lengths() > 1))[:_VALIDATION_USERS])
+    users = random.permutation(np.flatnonzero(chosen.lengths() > 1))[:_MOST_VALIDATION_USERS]
+    enough = int(np.cumsum(chosen.lengths()[users]).searchsorted(_VALIDATION_CELLS))
+    users = np.sort(users[: max(enough, _FEWEST_VALIDATION_USERS)])
     starts, entries = chosen.entries(users)
     lengths = np.diff(starts)
     keep = np.floor(lengths * (1 - _HELD_OUT))
@@ -83,8 +83,8 @@ def _hold_out(chosen: Sparse) -> tuple[Positions, Mask]:
     return users.astype(np.int32), held
 
 
-def _try(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) -> Floats:
-    """Users × candidates × (each source, and then the held-out weight). A missing candidate is zeros."""
+def _moments(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) -> Floats:
+    """For each user, over their candidates: the centred products of the sources and the held-out weight."""
     tables, histories, held, users = shared
     liked, held = histories.take(block), held.take(block)
     height, width = liked.height, liked.width
@@ -92,29 +92,28 @@ def _try(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) -> Flo
     weights = (blend(liked.lengths()) @ USUAL_WEIGHTS * trust).astype(np.float32)
     weights[weights == 0] = 1e-9  # so that every source is computed
     neighbours = similar_users(tables, liked, weights, users[block], np.empty(0, np.int32))
-    # Posing as repeats, the most popular items join the candidates, so the sources are tried against them.
-    top = descending(tables["popular"])[:_POPULAR_CANDIDATES]
-    starts, ones = np.arange(height + 1) * len(top), np.ones(height * len(top), np.float32)
-    popular = Sparse(starts, np.tile(top, height), ones, width)
-    query = Query(weights, liked, neighbours, sparse.empty(height, width), popular)
+    nothing = sparse.empty(height, width)
+    query = Query(weights, liked, neighbours, nothing, nothing)
     found = best_items(tables, query, Eligible(np.ones(width, bool), liked), _CANDIDATES, shares=True)
 
     rows = np.repeat(np.arange(height), _CANDIDATES)
     hits = values_at(held, rows, np.maximum(found.items, 0)) * (found.items >= 0)
     table = np.column_stack([found.shares * trust[rows], hits / np.sqrt(held.lengths())[rows]])
-    return table.reshape(height, _CANDIDATES, -1)
-
-
-def _regress(trials: Floats, says: Floats, usual: Floats) -> Floats:
-    """Ridge regression towards the usual weights. Only BOTH, which corrects the others, may be negative."""
-    centred = trials - trials.mean(1, keepdims=True)
+    table = table.reshape(height, _CANDIDATES, -1)
+    listed = found.items.reshape(height, _CANDIDATES, 1) >= 0
+    table -= listed * table.sum(1, keepdims=True) / np.maximum(listed.sum(1, keepdims=True), 1)
     # However peaked a user's scores are, they count the same.
-    centred[..., :-1] /= np.sqrt(np.square(centred[..., :-1]).sum((1, 2), keepdims=True)) + 1e-12
-    moments = np.tensordot(says, centred.transpose(0, 2, 1) @ centred, 1)
+    table[..., :-1] /= np.sqrt(np.square(table[..., :-1]).sum((1, 2), keepdims=True)) + 1e-12
+    products: Floats = table.transpose(0, 2, 1) @ table
+    return products
+
+
+def _regress(moments: Floats, users: float, usual: Floats) -> Floats:
+    """Ridge regression towards the usual weights. Only BOTH, which corrects the others, may be negative."""
     gram, hits = moments[:-1, :-1], moments[:-1, -1]
     if usual @ hits <= 0:
         return usual
-    pull = (gram.diagonal() + 1e-9) * _USUAL_WEIGHTS_WORTH / says.sum()
+    pull = (gram.diagonal() + 1e-9) * _USUAL_WEIGHTS_WORTH / users
     hits = hits + pull * usual * (usual @ hits) / (usual @ gram @ usual)
     gram = gram + np.diag(pull)
     best, best_gain = usual, 0.0
@@ -124,14 +123,4 @@ def _regress(trials: Floats, says: Floats, usual: Floats) -> Floats:
         gain = weights @ hits * (1 - _LEAST_GAIN * (used[USERS] or used[BOTH]))
         if gain > best_gain and np.delete(weights, BOTH).min() >= 0:
             best, best_gain = weights / np.abs(weights).sum(), gain
-    return best
-
-
-def _mix_with_popular(trials: Floats, says: Floats, weights: Floats) -> Floats:
-    """The mix with popularity whose lists are best. Squared error alone overrates thin evidence."""
-    mixes = np.array([(1 - share) * weights + share * USUAL_WEIGHTS[0] for share in _POPULAR_MIXES])
-    orders = np.argsort(-(trials[..., :-1] @ mixes.T), axis=1, kind="stable")
-    discounts = 1 / np.log2(np.arange(_CANDIDATES) + 2)
-    gains = discounts @ np.take_along_axis(trials[..., -1:], orders, 1)
-    best: Floats = mixes[np.argmax(says @ gains)]
     return best
