@@ -44,7 +44,7 @@ def find_feedback(values: Coded, name: str, options: ReadOptions, where: str) ->
         return "implicit", ["Every value is 1, so the rows are read as clicks."]
     marker = _find_marker(levels, counts)
     counted = _look_like_counts(levels, counts, named_rating=names.kind_of_value(name) == "rating")
-    if counted and not stated and not (marker is not None and _is_nines(marker) and counts[-1] > counts[-2]):
+    if counted and not stated and (marker is None or not _is_nines(levels[-1])):
         return "implicit", ["The values look like counts; if they are ratings, give --feedback explicit."]
     if marker is not None:
         raise SimfuseError(
@@ -95,7 +95,7 @@ def _look_like_counts(levels: NDArray[np.float32], counts: NDArray[np.int64], na
     if named_rating or (levels != levels.round()).any():
         return False
     if top > 10:
-        return bool(top > 5 * median and (levels[-3] > 10 or counts.argmax() == 0))
+        return bool(top > 5 * median and (levels[-2] > 10 or counts[0] > 1.3 * counts[1:].max()))
     falling = counts[0] > 2 * counts[1] and (counts[1:] <= counts[:-1] + 3).all() and not signed
     return bool(levels[0] == 1 and median == 1 and falling and counts.sum() >= 50)
 

@@ -4,6 +4,7 @@ from simfuse.errors import SimfuseError
 
 ROWS = 500_000_000
 COLUMNS = 100_000
+SHEET_CELLS = 100_000_000
 LINE_BYTES = 8 << 20
 FIELD_CHARACTERS = 10_000  # of an id or a title
 EXPANSION = 200  # times its compressed size, once a file has grown past FREE_EXPANSION_BYTES

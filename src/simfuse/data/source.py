@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import sys
 import zipfile
 import zlib
@@ -52,13 +53,13 @@ class Source:
         except OSError as error:
             raise SimfuseError(f"Cannot read {path}: {error.strerror}.") from None
 
-    def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
         """The content, out of its gzip, bzip2, xz or zip wrapping."""
         try:
             with ExitStack() as stack:
                 file = stack.enter_context(self.path.open("rb") if self.path else io.BytesIO(self._piped))
                 stream, total = stack.enter_context(self._unpacked(file)), 0
-                while block := stream.read(size):
+                while block := stream.read(size or BLOCK_BYTES):
                     total += len(block)
                     limits.check_expansion(self.name, self.size, total)
                     yield block
@@ -75,6 +76,7 @@ class Source:
         archive = zipfile.ZipFile(file)
         limits.check_expansion(self.name, self.size, sum(part.file_size for part in archive.infolist()))
         if _WORKBOOK_PARTS & set(archive.namelist()):
+            _check_sheets(self.name, archive)
             file.seek(0)
             return file
         members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
@@ -100,13 +102,14 @@ class Source:
             yield rest.removesuffix(b"\r") + b"\n"
 
     def _decoded(self) -> Iterator[bytes]:
-        decoder = None
+        decoder, blocks = None, self.blocks()
         try:
-            for block in self.blocks():
+            for block in blocks:
                 if self.encoding is None and block.isascii() and b"\0" not in block:
                     yield block
                     continue
                 if decoder is None:
+                    block += b"" if self.encoding else next(blocks, b"")  # the first accent may straddle two
                     self.encoding = self.encoding or self._detect_encoding(block)
                     "".encode(self.encoding)  # refuses codecs that are not for text, such as zlib
                     decoder = codecs.getincrementaldecoder(self.encoding)()
@@ -123,6 +126,8 @@ class Source:
     def _detect_encoding(self, block: bytes) -> str:
         import chardet
 
+        if b"\0" not in block:  # thousands of lines of digits would drown the few letters that tell
+            block = b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
         era = chardet.EncodingEra.MODERN_WEB
         found = chardet.detect(block, encoding_era=era, max_bytes=len(block), prefer_superset=True)
         if found["encoding"] is None:
@@ -130,3 +135,14 @@ class Source:
                 f"{self.name} is not text, Excel, Parquet or Arrow; if it is text, name its --encoding."
             )
         return found["encoding"].lower()
+
+
+def _check_sheets(name: str, workbook: zipfile.ZipFile) -> None:
+    """The Excel reader allots the whole rectangle, so one stray cell far away would exhaust memory."""
+    for part in workbook.namelist():
+        with workbook.open(part) as sheet:
+            corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', sheet.read(4096))
+        if corner:
+            columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
+            what = f"cells in a sheet: one runs to {corner[1].decode()}{corner[2].decode()}"
+            limits.check(name, columns * int(corner[2]), limits.SHEET_CELLS, what)
