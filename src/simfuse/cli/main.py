@@ -14,6 +14,7 @@ from simfuse.cli.inspect import inspect
 from simfuse.cli.match import match
 from simfuse.cli.output import say
 from simfuse.cli.paper import paper
+from simfuse.cli.serve import export, serve
 from simfuse.errors import SimfuseError
 
 COMMANDS = [
@@ -29,6 +30,8 @@ COMMANDS = [
     split,
     inspect,
     paper,
+    serve,
+    export,
 ]
 
 app = typer.Typer(

@@ -50,6 +50,11 @@ class Model:
         """The model and its settings, as `--model` takes them."""
         return registry.describe(self.method)
 
+    @property
+    def titles(self) -> pl.Series | None:
+        """A title for each item, by position."""
+        return self._frames.titles
+
     def recommend(
         self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False, **options: Any
     ) -> pl.DataFrame:

@@ -1,0 +1,253 @@
+"""The routes. Quick lists are made on the event loop, and all else in threads, so that nothing slow stalls them."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from simfuse import __version__
+from simfuse.errors import SimfuseError
+from simfuse.model.model import Model
+from simfuse.serve import answers, schemas
+from simfuse.serve.guard import Guard, refusal
+from simfuse.serve.live import AVAILABLE, Live, View
+from simfuse.serve.metrics import Metrics
+from simfuse.serve.schemas import Items
+from simfuse.serve.state import is_blank
+
+Result = TypeVar("Result")
+
+_STATIC = Path(__file__).parent / "static"
+_QUICK_SECONDS = 0.003
+_QUICK_HISTORY = 2000
+_QUICK_LENGTH = 100
+_QUERY_THREADS = 8
+_BATCH = Body(max_length=schemas.MOST_IN_A_BATCH)
+
+
+def create_app(live: Live, key: str | None, metrics: Metrics) -> Guard:
+    app = FastAPIOffline(
+        title="simfuse",
+        version=__version__,
+        description="Recommendations that follow each event at once. Ids are text.",
+        redoc_url=None,
+        static_url="/docs/static",
+        responses={"4XX": {"model": schemas.Refusal, "description": "Refused, with the field at fault."}},
+        strict_content_type=False,  # the guard has checked it
+    )
+    _add_queries(app, live)
+    _add_writes(app, live)
+    _add_status(app, live, metrics)
+    for kind in (RequestValidationError, HTTPException, SimfuseError, sqlite3.OperationalError):
+        app.add_exception_handler(kind, _refuse)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / "index.html"))
+    if key:  # so that the docs page offers to send it
+        document = app.openapi()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}]
+    return Guard(app, key, metrics)
+
+
+def _add_queries(app: FastAPI, live: Live) -> None:
+    get, post = (partial(verb, response_model_exclude_none=True) for verb in (app.get, app.post))
+    threads = ThreadPoolExecutor(_QUERY_THREADS, "query")
+    usual_seconds = 0.0  # of a plain list; a method may be too slow for the event loop
+
+    async def ask(answer: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(
+            threads, answer, await live.view(), *arguments
+        )
+
+    def timed_list(model: Model, user: str | None, n: int) -> answers.Rows:
+        nonlocal usual_seconds
+        started = time.thread_time()
+        rows = answers.plain_list(model, user, n)
+        usual_seconds += (time.thread_time() - started - usual_seconds) / 16
+        return rows
+
+    @get("/recommend", response_model=Items[schemas.Listed])
+    async def recommend(request: Request, asked: Annotated[schemas.ListQuery, Query()]) -> Any:
+        """The best items for a user, for someone's `liked` items, or for a newcomer."""
+        if not request.query_params.keys() <= {"user", "n"}:
+            return {"items": await ask(answers.recommend, asked)}
+        model = (await live.view()).model
+        if usual_seconds < _QUICK_SECONDS and asked.n <= _QUICK_LENGTH and _is_light(model, asked.user):
+            return {"items": timed_list(model, asked.user, asked.n)}
+        return {"items": await ask(lambda view: timed_list(view.model, asked.user, asked.n))}
+
+    @post("/recommend", response_model=Items[schemas.Listed])
+    async def recommend_for_history(asked: schemas.ListBody) -> Any:
+        """The same for a `history`, which is not stored. With a `user` too, it stands in for theirs."""
+        return {"items": await ask(answers.recommend, asked)}
+
+    @get("/predict", response_model=schemas.Prediction)
+    async def predict(asked: Annotated[schemas.PredictQuery, Query()]) -> Any:
+        """A predicted rating, or a score on clicks."""
+        return (await ask(answers.predict, [asked], asked.distribution, asked.strict))[0]
+
+    @post("/predict", response_model=Items[schemas.Prediction])
+    async def predict_pairs(asked: schemas.PredictBody) -> Any:
+        """A prediction for each pair, in order."""
+        return {"items": await ask(answers.predict, asked.pairs, asked.distribution, asked.strict)}
+
+    @get("/similar", response_model=Items[schemas.Neighbour])
+    async def similar(asked: Annotated[schemas.SimilarQuery, Query()]) -> Any:
+        """The nearest neighbours of an item or of a user."""
+        return {"items": await ask(answers.similar, asked)}
+
+    @get("/explain", response_model=schemas.Explanation)
+    async def explain(asked: Annotated[schemas.ExplainQuery, Query()]) -> Any:
+        """The baseline, ratings and neighbours behind a prediction or a list's score."""
+        return await ask(answers.explain, asked)
+
+    @post("/explain", response_model=schemas.Explanation)
+    async def explain_for_history(asked: schemas.ExplainBody) -> Any:
+        """The same for a `history`."""
+        return await ask(answers.explain, asked)
+
+    @get("/match", response_model=Items[schemas.Match])
+    async def match(asked: Annotated[schemas.MatchQuery, Query()]) -> Any:
+        """People whom the user wants and who want the user. It needs a model from `fit --task match`."""
+        return {"items": await ask(answers.match, asked)}
+
+    @get("/items", response_model=Items[schemas.Item])
+    async def find_items(asked: Annotated[schemas.SearchQuery, Query()]) -> Any:
+        """Items by id or title, nearest spellings included."""
+        return {"items": await ask(answers.search, asked.search, asked.n)}
+
+    @get("/users")
+    async def list_users(n: schemas.Length = 10) -> dict[str, list[str]]:
+        """The first few ids, to browse from."""
+        return {"users": await ask(answers.some_users, n)}
+
+    @get("/users/{id:path}", response_model=Items[schemas.Seen])
+    async def user_history(id: schemas.Name, n: schemas.Length = 100) -> Any:
+        """A user's highest ratings or strengths, among the items that the model knows."""
+        return {"items": await ask(answers.seen_by, id, n)}
+
+
+def _is_light(model: Model, user: str | None) -> bool:
+    row, starts = model.ratings.users.find(user), model.ratings.interactions.events.starts
+    trained = int(starts[row + 1] - starts[row]) if row >= 0 else 0
+    return trained + 10 * len(model.recent.events.get(str(user), ())) <= _QUICK_HISTORY
+
+
+def _add_writes(app: FastAPI, live: Live) -> None:
+    thread = ThreadPoolExecutor(1, "write")  # SQLite has one writer, and those who wait for it hold no thread
+
+    async def write(change: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(thread, change, *arguments)
+
+    @app.post("/events")
+    async def add_events(events: Annotated[list[schemas.Event], _BATCH]) -> schemas.Accepted:
+        """Answers once the events are on disk. One bad event refuses them all."""
+        with answers.blaming("events"):
+            accepted = await write(live.add_events, [vars(event) for event in events])
+        return schemas.Accepted(accepted=accepted, ignored=len(events) - accepted)
+
+    @app.put("/items")
+    async def set_items(items: Annotated[list[schemas.ItemChange], _BATCH]) -> schemas.Accepted:
+        """Set titles, attributes and availability. What is left out stays as it was."""
+        values = [value for row, change in enumerate(items) for value in _item_values(row, change)]
+        with answers.blaming("attributes"):
+            await write(live.set_items, values)
+        return schemas.Accepted(accepted=len(items))
+
+    @app.delete("/users/{id:path}", status_code=202, response_model_exclude_none=True)
+    async def delete_user(id: schemas.Name) -> schemas.Health:
+        """Hide a user at once, and start the refit that erases them."""
+        await write(live.delete_user, id)
+        return _health(await live.view())
+
+    @app.post("/refit", status_code=202, response_model_exclude_none=True)
+    async def refit() -> schemas.Health:
+        """Start a refit. It has ended when `/health` says that `refitting` is false."""
+        await write(live.request_refit)
+        return _health(await live.view())
+
+
+def _item_values(row: int, change: schemas.ItemChange) -> list[tuple[str, str, str]]:
+    attributes = change.attributes | (change.model_extra or {})
+    for name in attributes.keys() & {"item", AVAILABLE}:
+        raise answers.Refused(f"items[{row}].attributes.{name}", "set it beside `attributes`, not inside.")
+    if change.title is not None:
+        attributes["title"] = change.title
+    if change.available is not None:
+        attributes[AVAILABLE] = str(change.available).lower()
+    return [
+        (change.item, name, "|".join(value) if isinstance(value, list) else value)
+        for name, value in attributes.items()
+        if value is not None
+    ]
+
+
+def _add_status(app: FastAPI, live: Live, metrics: Metrics) -> None:
+    @app.get("/health", response_model_exclude_none=True)
+    async def health() -> schemas.Health:
+        """The model in use and its generation."""
+        return _health(await live.view())
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus() -> bytes:
+        """In Prometheus's text format, summed over the workers."""
+        now = _health(await live.view())
+        return metrics.text(
+            {
+                "generation": ("The number of the model in use.", now.generation),
+                "refitting": ("1 while a refit is waiting or running.", now.refitting),
+                "refit_failed": ("1 if the last refit failed.", now.refit_error is not None),
+                "pending_events": ("Events and deletions since the model's fit.", now.pending),
+                "users": ("Users in the model.", now.users),
+                "items": ("Items in the model.", now.items),
+                "ratings": ("Ratings or interactions in the model.", now.ratings),
+            }
+        )
+
+
+def _health(view: View) -> schemas.Health:
+    head, ratings = view.head, view.model.ratings
+    return schemas.Health(
+        generation=head.generation,
+        refitting=head.refitting,
+        refit_error=head.error,
+        pending=view.pending,
+        model=view.name,
+        matcher=not isinstance(view.served, Model),
+        feedback=head.feedback,
+        scale=head.scale,
+        users=len(ratings.users),
+        items=0 if is_blank(ratings) else len(ratings.items),
+        ratings=len(ratings),
+    )
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        place, *path = first["loc"]
+        if first["type"] == "json_invalid" or not path:
+            path = [place]
+        elif isinstance(path[0], int):
+            path.insert(0, request.url.path.strip("/"))  # `events[0].user`, as the library says it
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path)
+        field = "".join(steps).removeprefix(".")
+        return refusal(422, field, f"{field}: {first['msg']}.")
+    if isinstance(error, HTTPException):
+        field = "body" if error.status_code in (400, 413) else None
+        return refusal(error.status_code, field, str(error.detail), error.headers)
+    if isinstance(error, sqlite3.OperationalError):
+        status = 503 if error.sqlite_errorname.startswith("SQLITE_BUSY") else 507
+        return refusal(status, None, f"The state folder cannot be written ({error}): send this again later.")
+    return refusal(getattr(error, "status", 422), getattr(error, "field", None), str(error))

@@ -1,0 +1,159 @@
+"""The processes: the first holds the lock and the socket, serves, and keeps other workers and refits going."""
+
+import os
+import signal
+import socket
+import sqlite3
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from simfuse.errors import SimfuseError
+from simfuse.serve.app import create_app
+from simfuse.serve.guard import is_loopback
+from simfuse.serve.live import Live
+from simfuse.serve.metrics import NUMBERS_PER_WORKER, Metrics
+from simfuse.serve.refits import PROCESSES, Job, Refitter, start_child
+from simfuse.serve.state import DATABASE, GENERATIONS, State, sync_folder
+
+KEY_VARIABLE = "SIMFUSE_API_KEY"
+
+_TICK = 0.1  # seconds
+_BACKLOG = 2048
+
+
+class _Worker(NamedTuple):
+    job: Job
+    listener: socket.socket
+    counts: Any  # the shared memory of `Metrics`
+    number: int
+
+
+def api_key() -> str | None:
+    return os.environ.get(KEY_VARIABLE, "").strip() or None
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Takes the port, so that a busy one is found before a long fit. Connections are refused until `run`."""
+    if not is_loopback(host) and not api_key():
+        raise SimfuseError(
+            f"Others can reach the address {host!r}: set {KEY_VARIABLE} to a long secret first."
+        )
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    try:
+        if os.name == "posix":  # a restart must not wait for the last server's connections to time out
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise SimfuseError(
+            f"Cannot listen on {host} port {port} ({error.strerror}): choose another --port or --host."
+        ) from error
+    return listener
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[State]:
+    """The state, for this server alone. The system drops the lock however the process ends."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(folder / "server.lock", blocking=False):
+            if not (folder / DATABASE).exists() and any((folder / GENERATIONS).glob("*")):
+                raise SimfuseError(f"{folder} has lost its {DATABASE}: restore it, or give another --state.")
+            state = State(folder)
+            state.models.mkdir(0o700, exist_ok=True)
+            sync_folder(folder.resolve().parent)
+            sync_folder(folder)
+            state.tidy()
+            yield state
+    except filelock.Timeout:
+        raise SimfuseError(f"Another server is using {folder}: stop it, or give another --state.") from None
+    except sqlite3.Error as error:
+        raise SimfuseError(f"Cannot use the state in {folder}: {error}.") from error
+
+
+def run(job: Job, listener: socket.socket, workers: int) -> None:
+    counts = PROCESSES.RawArray("d", workers * NUMBERS_PER_WORKER)
+    live = Live(job.folder)  # first, so that the others find the kernels compiled
+    refitter = Refitter(job, live)
+    others: dict[int, BaseProcess] = {}
+    stopping = threading.Event()
+
+    def keep_going() -> None:
+        for number in range(1, workers):
+            if not stopping.is_set() and (number not in others or not others[number].is_alive()):
+                worker = _Worker(job, listener, counts, number)
+                others[number] = PROCESSES.Process(target=_other_worker, args=(worker,), daemon=True)
+                others[number].start()
+        refitter.step()
+
+    def stop_others() -> None:
+        stopping.set()
+        for process in list(others.values()):
+            process.terminate()  # which lets it finish its requests
+        for process in list(others.values()):
+            process.join()
+
+    _repeat(keep_going, _TICK)
+    listener.listen(_BACKLOG)
+    host, port = listener.getsockname()[:2]
+    address = f"[{host}]" if ":" in host else host
+    print(
+        f"Serving on http://{address}:{port}, with its state in {job.folder}. Stop with Ctrl-C.",
+        file=sys.stderr,
+    )
+    try:
+        _serve(_Worker(job, listener, counts, 0), live)
+    finally:
+        stop_others()
+
+
+def _other_worker(worker: _Worker) -> None:
+    start_child(worker.job)
+    live = Live(worker.job.folder)
+    _repeat(live.catch_up, 10 * _TICK)  # so that an idle worker lets go of an old generation
+    _serve(worker, live)
+
+
+def _serve(worker: _Worker, live: Live) -> None:
+    threadpool_limits(1)  # a request is too small to share out, and idle BLAS threads spin
+    sys.setswitchinterval(0.001)  # how long a slow request's thread can keep the event loop waiting
+    config = uvicorn.Config(
+        create_app(live, api_key(), Metrics(worker.counts, worker.number)),
+        log_level="warning",
+        access_log=False,  # it would keep the ids of deleted users
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=10,
+    )
+    # Uvicorn raises the signal again after its shutdown, and the default action would skip our own.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    uvicorn.Server(config).run([worker.listener])
+
+
+def _repeat(step: Callable[[], object], seconds: float) -> None:
+    def loop() -> None:
+        while True:
+            try:
+                step()
+            except Exception:  # a full disk, say, which may pass
+                traceback.print_exc(limit=0)
+                time.sleep(5)
+            time.sleep(seconds)
+
+    threading.Thread(target=loop, daemon=True).start()
