@@ -54,6 +54,7 @@ model = {
 print(surprise.accuracy.rmse(model.fit(known).test(list(test.itertuples(index=False))), verbose=False))
 """
 _TOO_SLOW = {
+    ("ml-1m", "kNN"),
     ("ml-1m", "SVD++"),
     ("epinions", "kNN"),
     ("epinions", "SVD++"),

@@ -33,7 +33,7 @@ def joint_estimates(
     sides = np.empty((_ROWS, largest_hand + _LANES), np.float32)
     inverse_diagonal = np.empty(largest_hand, np.float32)
     columns = np.empty(largest_hand, np.uint32)
-    entries = np.empty(len(slots) + 1, np.int64)
+    entries = np.empty(len(table) + 1, np.int64)
     for row in range(len(history.starts) - 1):
         if pairs.starts[row] == pairs.starts[row + 1]:
             continue
@@ -56,6 +56,7 @@ def joint_estimates(
                     for k in range(np.uint64(i + 1)):
                         side[k] = similarities[columns[k]] * TABLE_STEP + LEVEL
                     side[i] += noise[entries[hand + i * hands]]
+                # Row n gets y. So do the places past a diagonal, which need only be finite.
                 for j in range(i + 1 if i < n else 0, min(i + _ROWS, n)):
                     side[j] = history.values[entries[hand + j * hands]]
                 if i % _ROWS == _ROWS - 1:

@@ -13,8 +13,11 @@ USERS, ITEMS, BOTH = range(3)
 TOTAL, WEIGHT = range(2)
 
 USERS_FOR_BOTH = 12
+LONGEST_ROW = 2000  # a neighbour with more ratings votes on the target alone: their row is not searched
+LEAST_SIMILARITY = 1e-4
 TABLE_STEP = np.float32(2.0**-11)  # what one step of the 16-bit item table is worth
 SHARED_RATING = np.float32(0.6)  # what having rated the same thing counts for, beside agreeing on it
+_NEARLY_ZERO = np.float32(1e-30)  # marks a sum that cancelled as touched
 
 
 class Neighbourhood(NamedTuple):
@@ -42,112 +45,127 @@ class Voters(NamedTuple):
 
     users: Indices
     user_weights: Values
-    user_votes: Values
-    items: Indices  # entries of the query's residuals
+    items: Indices  # places in the history
     item_weights: Values
 
 
 class Room(NamedTuple):
-    """Working space. The first two are all zeros between uses."""
+    """Working space. The first three must start as zeros."""
 
     per_user: Values
     per_item: Values
-    scores: Values  # as long as the longest history, or the longest row of the index
-    places: Indices  # 0, 1, 2, ... and as long
+    place_of: Indices  # for each item, its place in the history, counted from 1
+    scores: Values  # this and the next two are as long as the longest history or row of the index
+    candidates: Indices
+    head_slots: Indices
     keys: Keys
 
 
 @kernel
 def three_sources(known: Neighbourhood, query: Query, room: Room, voters: Voters, sums: Floats) -> None:
     """Add each pair's Σ weight × residual and Σ weight to `sums[pair, source]`."""
-    history, by_item = query.residuals, known.by_item
+    history, by_user, by_item = query.residuals, known.by_user, known.by_item
+    per_user, per_item, place_of, scores, candidates, head_slots, keys = room
+    head_places = np.empty(len(known.table) + 1, np.uint32)
+    close = np.empty(USERS_FOR_BOTH, np.uint32)  # the index entries of the nearest users
+    close_weights = np.empty(USERS_FOR_BOTH, np.float32)
     for row in range(len(query.own)):
         if query.pairs.starts[row] == query.pairs.starts[row + 1]:
             continue
-        first, length = history.starts[row], history.starts[row + 1] - history.starts[row]
-        work, weight = 0, 1e-9
+        first = history.starts[row]
+        in_head, work, length = 0, 0, 1e-9
         for entry in span(history.starts, row):
             fading, item = query.fading[entry], history.columns[entry]
             agreement, shared = fading * history.values[entry], fading * SHARED_RATING
             for other in span(by_item.starts, item):
-                room.per_user[by_item.columns[other]] += agreement * by_item.values[other] + shared
+                per_user[by_item.columns[other]] += agreement * by_item.values[other] + shared
+            place_of[item] = np.int64(entry) - first + 1
+            head_slots[in_head], head_places[in_head] = known.slots[item], place_of[item] - 1
+            in_head += known.slots[item] >= 0
             work += by_item.starts[item + 1] - by_item.starts[item]
-            weight += fading
+            length += fading
         for user in query.hidden:
-            room.per_user[user] = np.nan
+            per_user[user] = np.nan
         if query.own[row] >= 0:
-            room.per_user[query.own[row]] = np.nan
-        scale = np.float32(1 / np.sqrt(weight))
+            per_user[query.own[row]] = np.nan
+        scale = np.float32(1 / np.sqrt(length))
 
         for pair in span(query.pairs.starts, row):
             target = query.pairs.columns[pair]
-            agreement, shared = np.float32(0), np.float32(0)
-            for entry in span(history.starts, row):
-                if history.columns[entry] == target:  # the pair's own rating picks no neighbours
-                    agreement = query.fading[entry] * history.values[entry]
-                    shared = query.fading[entry] * SHARED_RATING
-            raters = 0
+            agreement = shared = np.float32(0)
+            if place_of[target]:  # the pair's own rating picks no neighbours
+                fading = query.fading[first + place_of[target] - 1]
+                agreement, shared = (
+                    fading * history.values[first + place_of[target] - 1],
+                    fading * SHARED_RATING,
+                )
+            count = 0
             for other in span(by_item.starts, target):
                 user = by_item.columns[other]
-                product = room.per_user[user] - (agreement * by_item.values[other] + shared)
-                room.scores[np.uint64(raters)] = product * known.user_scales[user] * scale
-                raters += 1
-            users = select(room.scores, room.places, raters, 1e-4, len(voters.users), room.keys)
-            for place in range(users):
-                other = by_item.starts[target] + index_of(room.keys[place])
-                weight = score_of(room.keys[place]) ** 4
+                product = per_user[user] - (agreement * by_item.values[other] + shared)
+                scores[np.uint64(count)] = product * known.user_scales[user] * scale
+                candidates[np.uint64(count)] = other
+                count += 1
+            nearest = 0
+            for place in range(select(scores, candidates, count, LEAST_SIMILARITY, len(voters.users), keys)):
+                rater, weight = index_of(keys[place]), score_of(keys[place]) ** 4
                 if len(known.rater_fading):
-                    weight *= known.rater_fading[other]
-                voters.users[place] = by_item.columns[other]
-                voters.user_weights[place] = weight
-                voters.user_votes[place] = by_item.values[other]
-                sums[pair, USERS, TOTAL] += weight * by_item.values[other]
+                    weight *= known.rater_fading[rater]
+                user = by_item.columns[rater]
+                voters.users[place], voters.user_weights[place] = user, weight
+                sums[pair, USERS, TOTAL] += weight * by_item.values[rater]
                 sums[pair, USERS, WEIGHT] += weight
-            users = min(users, USERS_FOR_BOTH)
+                if place < USERS_FOR_BOTH and by_user.starts[user + 1] - by_user.starts[user] <= LONGEST_ROW:
+                    close[nearest], close_weights[nearest] = rater, weight
+                    nearest += 1
 
-            slot = known.slots[target]
-            if slot < 0:  # outside the table, items are compared through the similar users alone
-                for place in range(users):
-                    for other in span(known.by_user.starts, voters.users[place]):
-                        product = voters.user_votes[place] * known.by_user.values[other]
-                        room.per_item[known.by_user.columns[other]] += product + SHARED_RATING
-            for entry in span(history.starts, row):
-                item = history.columns[entry]
-                if slot < 0:
-                    similarity = room.per_item[item] * known.item_scales[item] * known.item_scales[target]
-                else:
-                    similarity = known.table[slot, known.slots[item]] * TABLE_STEP
-                room.scores[np.int64(entry) - first] = similarity * (item != target)
-            if slot < 0:
-                for place in range(users):
-                    for other in span(known.by_user.starts, voters.users[place]):
-                        room.per_item[known.by_user.columns[other]] = 0
-            items = select(room.scores, room.places, length, 1e-4, len(voters.items), room.keys)
-            for place in range(items):
-                chosen = first + index_of(room.keys[place])
-                weight = score_of(room.keys[place]) ** 4 * query.fading[chosen]
-                voters.items[place] = chosen
-                voters.item_weights[place] = weight
-                room.per_item[history.columns[chosen]] = weight
+            count, slot = 0, known.slots[target]
+            if slot >= 0:
+                for k in range(np.uint64(in_head)):
+                    scores[k] = (
+                        known.table[np.uint32(slot), head_slots[k]] * TABLE_STEP * (head_slots[k] != slot)
+                    )
+                    candidates[k] = head_places[k]
+                count = in_head
+            else:  # outside the table, items are compared through the nearest users alone
+                for k in range(nearest):
+                    for other in span(by_user.starts, by_item.columns[close[k]]):
+                        item = by_user.columns[other]
+                        if place_of[item] and item != target:
+                            candidates[count] = place_of[item] - 1
+                            count += per_item[item] == 0
+                            product = by_item.values[close[k]] * by_user.values[other] + SHARED_RATING
+                            per_item[item] = (per_item[item] + product) or _NEARLY_ZERO
+                for k in range(count):
+                    item = history.columns[first + candidates[k]]
+                    scores[k] = per_item[item] * known.item_scales[item] * known.item_scales[target]
+                    per_item[item] = 0
+            count = select(scores, candidates, count, LEAST_SIMILARITY, len(voters.items), keys)
+            for place in range(count):
+                chosen = first + index_of(keys[place])
+                weight = score_of(keys[place]) ** 4 * query.fading[chosen]
+                voters.items[place], voters.item_weights[place] = index_of(keys[place]), weight
+                per_item[history.columns[chosen]] = weight
                 sums[pair, ITEMS, TOTAL] += weight * history.values[chosen]
                 sums[pair, ITEMS, WEIGHT] += weight
 
-            for place in range(users):
-                total, weight = _weighted_row(known.by_user, voters.users[place], room.per_item)
-                sums[pair, BOTH, TOTAL] += voters.user_weights[place] * total
-                sums[pair, BOTH, WEIGHT] += voters.user_weights[place] * weight
-            for place in range(items):
-                room.per_item[history.columns[voters.items[place]]] = 0
+            for k in range(nearest):
+                total, weight = _weighted_row(by_user, by_item.columns[close[k]], per_item)
+                sums[pair, BOTH, TOTAL] += close_weights[k] * total
+                sums[pair, BOTH, WEIGHT] += close_weights[k] * weight
+            for place in range(count):
+                per_item[history.columns[first + voters.items[place]]] = 0
 
-        if 8 * work > len(room.per_user):
-            for user in range(len(room.per_user)):
-                room.per_user[user] = 0
-        else:
-            for entry in span(history.starts, row):
+        sweep = 8 * work > len(per_user)
+        for user in range(len(per_user) * sweep):
+            per_user[user] = 0
+        for entry in span(history.starts, row):
+            place_of[history.columns[entry]] = 0
+            if not sweep:
                 for other in span(by_item.starts, history.columns[entry]):
-                    room.per_user[by_item.columns[other]] = 0
-            if query.own[row] >= 0:
-                room.per_user[query.own[row]] = 0
+                    per_user[by_item.columns[other]] = 0
+        if query.own[row] >= 0:
+            per_user[query.own[row]] = 0
 
 
 @summing_kernel

@@ -113,17 +113,18 @@ def joined(parts: Iterable[Columns]) -> Columns:
 
 def vote(tables: Learned, asked: Asked, residuals: Sparse, pairs: Sparse, sums: Floats) -> Voters:
     known = Neighbourhood._make(tables[name] for name in Neighbourhood._fields)
-    longest = max(tables["most_raters"], min(len(residuals.values), residuals.width))
+    longest = max(tables["most_raters"], min(len(residuals.values), residuals.width)) + 1
     room = Room(
         np.zeros(known.by_item.width, np.float32),
         np.zeros(residuals.width, np.float32),
+        np.zeros(residuals.width, np.uint32),
         np.empty(longest, np.float32),
-        np.arange(longest, dtype=np.uint32),
+        np.empty(longest, np.uint32),
+        np.empty(longest, np.uint32),
         key_buffer(max(SIMILAR_USERS, SIMILAR_ITEMS)),
     )
     voters = Voters(
         np.zeros(SIMILAR_USERS, np.uint32),
-        np.zeros(SIMILAR_USERS, np.float32),
         np.zeros(SIMILAR_USERS, np.float32),
         np.zeros(SIMILAR_ITEMS, np.uint32),
         np.zeros(SIMILAR_ITEMS, np.float32),

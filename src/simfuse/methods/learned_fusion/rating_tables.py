@@ -131,7 +131,7 @@ def _index(by_user: Sparse) -> Sparse:
 def _item_table(
     residuals: Sparse, weights: Values, counts: Floats, squares: Floats
 ) -> tuple[Positions, NDArray[np.int16]]:
-    """Each item's row, and K over the head. An extra last column of zeros is what row -1 looks up."""
+    """Each item's row or -1, and K over the head."""
     head = np.sort(descending(counts)[: head_size(residuals)])
     slots = np.full(residuals.width, -1, np.int32)
     slots[head] = np.arange(len(head))
@@ -140,10 +140,10 @@ def _item_table(
     kept = Sparse(kept.starts, slots.astype(np.uint32)[kept.columns], kept.values * roots, len(head))
     agreement = _cosines(kept, squares[head] + _SHRINKAGE)
     overlap = _cosines(kept.with_values(roots), counts[head] + 1)
-    table = np.zeros((len(head), len(head) + 1), np.int16)
+    table = np.empty(overlap.shape, np.int16)
     for rows in blocks_of(len(head), 32):
         c, o = agreement[rows], overlap[rows]
-        table[rows, :-1] = np.rint((0.5 * c + 1.5 * o + 5 * c * o) / TABLE_STEP)
+        table[rows] = np.rint((0.5 * c + 1.5 * o + 5 * c * o) / TABLE_STEP)
     return slots, table
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from simfuse.kernels.jit import Floats
 from simfuse.kernels.joint import LEVEL
-from simfuse.kernels.sources import TABLE_STEP, USERS_FOR_BOTH
+from simfuse.kernels.sources import LONGEST_ROW, TABLE_STEP, USERS_FOR_BOTH
 from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_fusion import rating_evidence as source
@@ -70,7 +70,8 @@ def _votes(learned: Learned, asked: Asked, residuals: Sparse, worths: Floats) ->
 
     per_item = np.zeros(history.width)
     per_item[items] = item_weights
-    weights = user_weights[their_places] * per_item[theirs.columns] * (their_places < USERS_FOR_BOTH)
+    searched = (np.arange(len(users)) < USERS_FOR_BOTH) & (theirs.lengths() <= LONGEST_ROW)
+    weights = (user_weights * searched)[their_places] * per_item[theirs.columns]
     weights = shared_out(source.BOTH, weights)
     yield rows(Kind.SIMILAR_BOTH, weights, theirs.values, users[their_places], theirs.columns, their_ratings)
 

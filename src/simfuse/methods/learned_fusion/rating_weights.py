@@ -15,11 +15,13 @@ from simfuse.methods.learned_fusion.rating_tables import from_latest, learn_tabl
 _WANTED = 24_000  # held-out ratings
 _FOLDS = 10
 _FEWEST_USERS = 1000  # to hold ratings out from, however long their histories are
+_MOST_FROM_ONE_USER = 1000
 _CUT_LENGTHS = np.array([0, 1, 1, 2, 3, 4, 5, 7, 10, 14, 20])
 _CUT_SHARE = 0.6
 _COMMON = 0.1  # where this share of pairs has a new user or item, those pairs' biases are weighed too
 _PENALTIES = 10.0 ** np.arange(1.5, 4.5, 0.5)
 _STANDARD_ERRORS = 2.0
+_LEAST_GAIN = 10.0  # in squared units; on a handful of ratings the standard error is itself unreliable
 _LENGTH_EDGES = np.array([1, 4, 12, 40])  # histories between two edges share their error quantiles
 _NORMAL_QUANTILES = np.array([-1.6, 1.6])  # the 10th and 90th percentiles, in mean absolute errors
 
@@ -68,7 +70,9 @@ def _rounds(rated: Sparse, fading: Values, fades: bool) -> Iterator[tuple[Eviden
     share = _WANTED * _FOLDS / (fading.sum(dtype=np.float64) + 1)
     users = np.flatnonzero(random.random(rated.height) < max(share, _FEWEST_USERS / (rated.height + 1)))
     entries = np.asarray(rated.entries(users)[1])
-    entries = entries[random.random(len(entries)) < fading[entries]]
+    lengths = rated.lengths()[users]
+    chances = fading[entries] * np.minimum(_MOST_FROM_ONE_USER / np.repeat(lengths, lengths), 1)
+    entries = entries[random.random(len(entries)) < chances]
     folds = random.integers(max(_FOLDS, len(entries) // _WANTED), size=len(entries))
     for fold in range(min(_FOLDS, max(1, round(share)))):
         held = entries[folds == fold]
@@ -134,7 +138,7 @@ def _regress(evidence: Evidence, answers: Answers) -> tuple[Floats, Floats]:
         errors[:, fold] -= np.linalg.solve(ridges - gram, moments.sum(axis=0) - moment) @ design.T
     best = (errors**2).sum(axis=1).argmin()
     gains = np.bincount(answers.users, (wanted**2 - errors[best] ** 2) * answers.whole)
-    if gains.sum() <= _STANDARD_ERRORS * np.linalg.norm(gains):
+    if gains.sum() <= _STANDARD_ERRORS * np.linalg.norm(gains) + _LEAST_GAIN:
         return np.zeros(shape), wanted
     return np.linalg.solve(ridges[best], moments.sum(axis=0)).reshape(shape), errors[best]
 
