@@ -245,3 +245,12 @@ def test_the_kernels_read_a_regular_file_alone(file, tiny_blocks):
     frame = frame.with_columns(time=pl.from_epoch(1_700_000_000 + pl.col("item") * 3601))
     with patch.object(delimited.Delimited, "_batches", side_effect=AssertionError):
         assert rows(file(frame.write_csv(line_terminator="\r\n"))) == rows(frame)
+
+
+@pytest.mark.parametrize("late", ["007", "+7", "7a", " 7", "123456789", "99999999", "0", "7/", "7:", "é"])
+def test_an_id_unlike_the_first_thousand_keeps_its_spelling(late, file):
+    ratings = read(
+        file("user,item\n" + "".join(f"{n},{n * 7919}\n" for n in range(1200)) + f"{late},1\n,2\n")
+    )
+    assert set(map(str, ratings.users.values)) == {*map(str, range(1200)), late.strip()}
+    assert ratings.items.values.to_list() == [0, 1, *range(7919, 1200 * 7919, 7919)]

@@ -62,8 +62,9 @@ class Delimited:
     def load(self, skip: int, width: int, kinds: Kinds) -> dict[int, Coded]:
         """Columns, by position, below the first `skip` rows. They come as their kinds if all can, or as text."""
         if skip < len(self.top) and self._large and len(kinds) < 200:
+            no_integers: Kinds = {at: "text" if kind == "integer" else kind for at, kind in kinds.items()}
             as_text: Kinds = dict.fromkeys(kinds, "text")
-            for attempt in [kinds] + [as_text] * (kinds != as_text):
+            for attempt in {tuple(one.values()): one for one in (kinds, no_integers, as_text)}.values():
                 with suppress(Irregular):
                     blocks = self._blocks(self._top_lines[skip] - 1)
                     blocks = whole_rows(blocks) if self._quoted else blocks

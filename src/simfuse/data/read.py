@@ -147,16 +147,21 @@ def _long_events(table: Table, roles: Roles, options: ReadOptions) -> Events:
 
 
 def _kinds(table: Table, roles: Roles, options: ReadOptions) -> Kinds:
-    """Times and measurements seldom repeat, so they are best parsed as they are met."""
+    """What the first rows suggest. Numbers and moments are quickest to parse as they are met."""
+
+    def all_like(role: str, pattern: str) -> bool:
+        return all(re.fullmatch(pattern, cell) for cell in set(table.cells(roles[role])) - {""})
+
     kinds: dict[int, Kind] = dict.fromkeys(roles.values(), "text")
-    for role in roles.keys() & {"rating", "time"}:
-        cells = set(table.cells(roles[role])) - {""}
-        if role == "rating" and (len(cells) < 500 or options.decimal == "comma"):
-            continue
-        if all(re.fullmatch(r"-?\d+(\.\d+)?", cell) for cell in cells):
-            kinds[roles[role]] = "number"
-        elif role == "time" and all(re.fullmatch(r"\d{4}[-\d]{6}[ T][:.\d]{8,}Z?", cell) for cell in cells):
-            kinds[roles[role]] = "moment"
+    for role, column in roles.items():
+        if role in ("user", "item", "rating") and all_like(role, "0|[1-9][0-9]{0,7}"):
+            kinds[column] = "integer"
+        elif role == "time" and all_like(role, r"\d{4}[-\d]{6}[ T][:.\d]{8,}Z?"):
+            kinds[column] = "moment"
+        elif role == "time" or (role == "rating" and len(set(table.cells(column))) > 500):
+            kinds[column] = (
+                "number" if options.decimal != "comma" and all_like(role, r"-?\d+(\.\d+)?") else "text"
+            )
     return kinds
 
 

@@ -15,7 +15,7 @@ from simfuse.data.coded import Coded
 from simfuse.kernels.executor import in_order
 from simfuse.kernels.scan import Dictionary, Fields, Irregular
 
-Kind = Literal["text", "number", "moment"]  # a moment is a date and time as ISO 8601 writes them
+Kind = Literal["text", "integer", "number", "moment"]  # a moment is a date and time as ISO 8601 writes them
 Kinds = Mapping[int, Kind]
 
 
@@ -43,7 +43,7 @@ def scan(blocks: Iterable[Fields], kinds: Kinds, size: int, name: str) -> dict[i
 class _Column:
     def __init__(self, position: int, kind: Kind) -> None:
         self._position, self._kind, self._dictionary = position, kind, Dictionary()
-        self._cells: NDArray[Any] = np.empty(0, np.uint32 if kind == "text" else np.float64)
+        self._cells: NDArray[Any] = np.empty(0, np.uint32 if kind in ("text", "integer") else np.float64)
         self._rows, self._quoted = 0, False
 
     def extend(self, fields: Fields, expected_rows: int) -> int:
@@ -56,6 +56,8 @@ class _Column:
         self._quoted |= fields.quoted
         if self._kind == "text":
             self._dictionary.encode(fields, self._position, cells)
+        elif self._kind == "integer":
+            fields.parse_integers(self._position, cells)
         elif self._kind == "number":
             fields.parse_decimals(self._position, cells)
         else:
@@ -66,6 +68,10 @@ class _Column:
 
     def finish(self) -> Coded:
         cells = self._cells[: self._rows]
+        if self._kind == "integer":
+            if (top := int(cells.max())) > len(cells):  # too far apart to list them all
+                return Coded(pl.Series(cells).replace(0, None) - 1)
+            return Coded(pl.int_range(-1, top, eager=True).scatter(0, None), cells)
         if self._kind != "text":
             return Coded(pl.Series(cells, nan_to_null=True))
         if cells.min(initial=1) == 0:

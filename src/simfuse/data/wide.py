@@ -107,8 +107,9 @@ def _check_scales(table: Table, events: pl.DataFrame) -> None:
     value = pl.col("value").fill_nan(None)
     ranges = events.group_by("column").agg(middle=value.median(), top=value.abs().max()).drop_nulls()
     if len(ranges) > 2:
-        usual = max(ranges["top"].sort()[len(ranges) * 9 // 10 - 1], 10)
-        odd = ranges.filter(pl.col("middle") > 2 * usual).sort("column")
+        usual = ranges["top"].sort()[len(ranges) * 9 // 10 - 1]
+        limit = 1.5 * max(usual, 5) if len(events) >= 50 else 2 * max(usual, 10)  # a few may be low by chance
+        odd = ranges.filter(pl.col("middle") > limit).sort("column")
         if len(odd) and events["value"].filter(events["column"] == odd["column"][0]).n_unique() > 1:
             column = table.label(odd["column"][0])
             raise SimfuseError(

@@ -15,6 +15,7 @@ Words = NDArray[np.uint64]
 _LINE_FEED, _SPACE, _QUOTE, _MINUS, _POINT, _ZERO = b'\n "-.0'
 # Fields are stored in whole words, padded with carriage returns, which the text no longer holds.
 _PADDING = np.uint64(0x0D0D0D0D0D0D0D0D)
+_EVERY_BYTE = np.uint64(0x0101010101010101)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _ONE, _WORD, _HALF, _BATCH = np.uint64(1), np.uint64(8), np.uint64(32), np.uint64(256)
 
@@ -37,6 +38,11 @@ class Fields:
         self.rows = _split(self.text, np.packbits(marks, bitorder="little").view("<u8"), self.edges, firsts)
         self.firsts = firsts[: self.rows + 1]
         if np.diff(self.firsts).max() > width:
+            raise Irregular
+
+    def parse_integers(self, column: int, codes: Indices) -> None:
+        """A column of plain whole numbers of up to eight digits, each plus 1, and 0 where it is empty."""
+        if not _parse_integers(self.words, self.edges, self.firsts, column, codes):
             raise Irregular
 
     def parse_decimals(self, column: int, numbers: Floats) -> None:
@@ -192,6 +198,23 @@ def _rehash(old: Words, pool: Words, slots: Words) -> None:
             while slots[mixed & mask]:
                 mixed += _ONE
             slots[mixed & mask] = entry
+
+
+@kernel
+def _parse_integers(words: Words, edges: Indices, firsts: Indices, column: int, codes: Indices) -> bool:
+    """Takes the eight bytes of a word at once, joining digits into pairs, then fours, then the number."""
+    faults = np.uint64(0)
+    for row in range(np.uint64(len(codes))):
+        start, end = _bounds(edges, firsts, row, column)
+        word, length = words[start] ^ (_EVERY_BYTE * np.uint64(_ZERO)), end - start
+        padded = (length > _ONE) & (np.uint8(word) == 0)  # 007 is not the id 7
+        word = word << (_WORD * (_WORD - min(length, _WORD))) if length else np.uint64(0)
+        not_digits = (word | (word + _EVERY_BYTE * np.uint64(0x76))) & (_EVERY_BYTE * np.uint64(0x80))
+        faults |= not_digits | np.uint64(padded | (length > _WORD))
+        word = (word * np.uint64(10) + (word >> _WORD)) & np.uint64(0x00FF00FF00FF00FF)
+        word = (word * np.uint64(100) + (word >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+        codes[row] = np.uint32(word * np.uint64(10_000) + (word >> _HALF) + min(length, _ONE))
+    return not faults
 
 
 @kernel
