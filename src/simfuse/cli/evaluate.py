@@ -177,13 +177,8 @@ def tune(
         check_destination(output)
     as_method(model)  # a misspelt model is refused before the reading
     space = dict(_grid_entry(entry, tuning.MOST_SETTINGS) for entry in grid or [])
-    keywords = _set(vars(splitting) | vars(marking)) | {
-        "metric": metric,
-        "trials": trials,
-        "time": time,
-        "n": n,
-    }
-    result = tuning.tune(model, open_ratings(data, reading), grid=space, **keywords)
+    keywords = _set(vars(splitting) | vars(marking) | {"metric": metric, "trials": trials, "time": time})
+    result = tuning.tune(model, open_ratings(data, reading), grid=space, n=n, **keywords)
     _show(Result(result.trials, result.notes, result.verdict) if everything else result, Output(None, format))
     if output is not None:
         result.model.save(output)

@@ -58,7 +58,7 @@ def answer(method: Method, exam: Exam) -> Answers:
     predictions = fallback = None
     if holdout.train.explicit:
         estimates = scorer.estimate(histories, rows, items)
-        predictions, fallback = estimates.value, np.not_equal(estimates.source, Source.MODEL)
+        predictions, fallback = estimates.value, np.asarray(estimates.source) != Source.MODEL
 
     def rank(wanted: Wanted) -> Ranked:
         (listing,) = exam.lists(scorer, [method], wanted)

@@ -72,7 +72,7 @@ class Exam:
     @cached_property
     def cold(self) -> Mask:
         """The test pairs whose user or item is unknown."""
-        return (self.holdout.history_lengths == 0) | (self.holdout.item_counts == 0)
+        return ~np.logical_and(self.holdout.history_lengths, self.holdout.item_counts)
 
     @cached_property
     def new(self) -> Wanted:
@@ -169,6 +169,8 @@ def describe(folds: list[dict[str, float]], rules: Rules, explicit: bool, with_l
     lowest = " or ".join(f"{value:g}" for value in sorted({fold["threshold"] for fold in folds}))
     origin = " (the training mean and above; --relevant sets it)" if rules.relevant is None else ""
     rule = f"held-out ratings of {lowest} or more{origin}" if explicit else "every held-out item that is new"
+    if not any(fold["askers"] for fold in folds):
+        return [*notes, f"Relevant: {rule}. No user has such a test item, so no list is marked."]
     whom = f"all {mean['askers']:,} users"
     if mean["askers"] < mean["candidates"]:
         whom = f"a sample of {mean['askers']:,} (--list-users sets it) of the {mean['candidates']:,} users"

@@ -71,11 +71,9 @@ def _widely_tied(lists: Lists, n: int) -> Positions:
     """The rows where one score runs through a whole list, or from its last place to twice as far."""
     rows = np.flatnonzero(lists.lengths > 1).astype(np.int32)
     lengths, scores = lists.lengths[rows], lists.scores
-    inside = np.where(lengths > n, n - 1, 0)
-    return rows[
-        (scores[rows, inside] == scores[rows, lengths - 1])
-        | (scores[rows, 0] == scores[rows, np.minimum(lengths, max(n, 2)) - 1])
-    ]
+    past_the_end = (lengths > n) & (scores[rows, n - 1] == scores[rows, lengths - 1])
+    throughout: Mask = scores[rows, 0] == scores[rows, np.minimum(lengths, max(n, 2)) - 1]
+    return rows[np.logical_or(past_the_end, throughout).nonzero()]
 
 
 def _drawn(job: _Job, row: int) -> Listing:

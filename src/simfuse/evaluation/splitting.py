@@ -59,7 +59,9 @@ class Splitting:
             defaults = {"split": "time"}
         elif "test_share" in chosen:
             defaults = {}
-        splitting = cls(**defaults | ({"split": implied[0]} if implied else {}) | chosen)
+        if implied:
+            defaults["split"] = implied[0]
+        splitting = cls(**defaults | chosen)
         for name in sorted(chosen.keys() - splitting._used()):
             clash = "--test" if "test" in chosen else f"this {splitting.split} split"
             raise SimfuseError(f"{flag(name)} plays no part with {clash}: leave it out.")
@@ -131,7 +133,9 @@ def _is_event_log(ratings: Ratings) -> bool:
     """Timed clicks with repeats. Only a cut in time can ask for a repeat, as a random split keeps them together."""
     times = ratings.interactions.times
     repeats = len(ratings.interactions.events.values) > len(ratings)
-    return not ratings.explicit and repeats and times is not None and np.nanmin(times) < np.nanmax(times)
+    return (
+        not ratings.explicit and repeats and times is not None and bool(np.nanmin(times) < np.nanmax(times))
+    )
 
 
 def _read_like(source: Any, train: Ratings) -> Ratings:
@@ -150,9 +154,9 @@ def _as_file(part: Ratings, whole: Ratings) -> pl.DataFrame:
     if "time" in events.columns and (events["time"] % 1 == 0).all():
         events = events.cast({"time": pl.Int64})
     if whole.explicit:
-        unrated = (whole.options.unrated or [None])[0]
+        unrated = whole.options.unrated
         ratings = events["value"].cast(pl.String).str.strip_suffix(".0")
-        events = events.with_columns(ratings if unrated is None else ratings.fill_null(unrated))
+        events = events.with_columns(ratings.fill_null(unrated[0]) if unrated else ratings)
         return events.rename({"value": "rating"})
     plain_clicks = (whole.interactions.events.values == 1).all()
     return events.drop("value") if plain_clicks else events.rename({"value": "strength"})
