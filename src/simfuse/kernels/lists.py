@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simfuse.kernels.jit import Floats, Indices, Mask, Positions, Values, kernel
+from simfuse.kernels.scratch import zeros
 from simfuse.kernels.sparse import Sparse, span
 from simfuse.kernels.top import Keys, index_of, key_buffer, score_of, select
 
@@ -25,13 +26,15 @@ class Lists(NamedTuple):
     items: Positions
     scores: Floats
     lengths: Positions
+    predictions: Floats = np.empty((0, 0))  # for the filled places, from a method that has them at hand
 
     def filled(self) -> Mask:
         return np.arange(self.items.shape[1]) < self.lengths[:, None]
 
 
-def empty_lists(rows: int, n: int) -> Lists:
-    return Lists(np.empty((rows, n), np.int32), np.empty((rows, n), np.float64), np.zeros(rows, np.int32))
+def empty_lists(rows: int, n: int, predicted: bool = False) -> Lists:
+    columns = np.empty((rows, n), np.int32), np.empty((rows, n), np.float64), np.zeros(rows, np.int32)
+    return Lists(*columns, np.empty((rows, n))) if predicted else Lists(*columns)
 
 
 def join_lists(parts: list[Lists]) -> Lists:
@@ -52,36 +55,43 @@ def cut(scores: Values, eligible: Eligible, lists: Lists) -> None:
     """Fill the lists from a histories × items table, which is overwritten. NaN is never listed."""
     n = lists.items.shape[1]
     keys = key_buffer(n)
-    items = np.empty(scores.shape[1], np.uint32)
-    for item in range(len(items)):
-        items[item] = item
+    width, in_place = scores.shape[1], np.empty(0, np.uint32)
     for row in range(len(scores)):
-        for item in range(len(items)):
+        for item in range(width):
             if not eligible.allowed[item]:
                 scores[row, item] = np.nan
         for entry in span(eligible.banned.starts, row):
             scores[row, eligible.banned.columns[entry]] = np.nan
-        write_list(keys, select(scores[row], items, len(items), -np.inf, n, keys), lists, row)
+        write_list(keys, select(scores[row], in_place, width, -np.inf, n, keys), lists, row)
+
+
+def extend(order: Indices, scores: Floats, offsets: Floats, eligible: Eligible, lists: Lists) -> None:
+    """Add eligible items to short lists in a fixed order, scored `scores[item] + offsets[row]`."""
+    _extend(order, scores, offsets, eligible, lists, zeros(len(scores), np.uint32))
 
 
 @kernel
-def extend(order: Indices, scores: Floats, offsets: Floats, eligible: Eligible, lists: Lists) -> None:
-    """Add eligible items to short lists in a fixed order, scored `scores[item] + offsets[row]`."""
+def _extend(
+    order: Indices, scores: Floats, offsets: Floats, eligible: Eligible, lists: Lists, barred: Indices
+) -> None:
     n = lists.items.shape[1]
-    barred_from = np.zeros(len(scores), np.int32)  # holds row + 1, so it never needs clearing
     for row in range(len(lists.lengths)):
         length = lists.lengths[row]
         if length == n:
             continue
         for entry in span(eligible.banned.starts, row):
-            barred_from[eligible.banned.columns[entry]] = row + 1
+            barred[eligible.banned.columns[entry]] = 1
         for place in range(length):
-            barred_from[lists.items[row, place]] = row + 1
+            barred[lists.items[row, place]] = 1
         for item in order:
-            if eligible.allowed[item] and barred_from[item] != row + 1:
+            if eligible.allowed[item] and not barred[item]:
                 lists.items[row, length] = item
                 lists.scores[row, length] = scores[item] + offsets[row]
                 length += 1
                 if length == n:
                     break
         lists.lengths[row] = length
+        for entry in span(eligible.banned.starts, row):
+            barred[eligible.banned.columns[entry]] = 0
+        for place in range(length):
+            barred[lists.items[row, place]] = 0

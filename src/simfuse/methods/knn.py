@@ -7,15 +7,22 @@ import numpy as np
 
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
+from simfuse.kernels.executor import blocks_of, map_blocks
+from simfuse.kernels.item_lists import SUMS_PER_ITEM, ItemTable, leading_sums, lists_from_items, poll_items
+from simfuse.kernels.jit import Floats, Positions
 from simfuse.kernels.lists import Eligible, Lists, empty_lists
-from simfuse.kernels.neighbour_lists import lists_from_items
+from simfuse.kernels.neighbour_lists import Scoring, shrunk
 from simfuse.kernels.product import top_products
+from simfuse.kernels.scratch import zeros
+from simfuse.kernels.sparse import Sparse
 from simfuse.kernels.votes import ITEMS
 from simfuse.methods.base import Learned
 from simfuse.methods.neighbourhood import Neighbourhood
 from simfuse.methods.settings import Amount, Count, Share, Size
 from simfuse.methods.similarity import Axis, Name, Overlap, Similarity
 from simfuse.methods.voters import compare_items
+
+_PAIRS_PER_BLOCK = 20_000
 
 
 @dataclass(frozen=True)
@@ -80,16 +87,62 @@ class ItemKNN(_KNN):
         learned |= {"by_user": ratings.rated, "tabled": np.full(len(ratings.items), self.keep > 0)}
         if not self.keep:
             return learned | {"items": space, "by_item": ratings.rated_by_item}
-        everything = slice(0, len(ratings.items))
-        table = top_products(compare_items(similarity, space, ratings.rated_by_item, everything), self.keep)
-        return learned | {"table": table, "listed_by": table.transposed()}
+        product = compare_items(similarity, space, ratings.rated_by_item, slice(0, len(ratings.items)))
+        table = top_products(product._replace(right_columns=product.left.matrix), self.keep)
+        most_support = leading_sums(table, min(self.k, self.keep))
+        return learned | {
+            "table": table,
+            "listed_by": table.transposed(),
+            "most_support": most_support,
+            "k": self.k,
+        }
+
+    def rate(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
+        if not (self.keep and histories.explicit):
+            return super().rate(learned, histories, rows, items)
+        return self._polled(learned, histories, rows, items)[:, 0]
+
+    def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
+        if not self.keep:
+            return super().score(learned, histories, rows, items)
+        estimates, support = self._polled(learned, histories, rows, items).T
+        return np.where(
+            support > 0, shrunk(estimates, support, learned["low"]) if histories.explicit else support, np.nan
+        )
 
     def rank(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         if not self.keep:
             return super().rank(learned, histories, eligible, n)
-        lists, scoring = empty_lists(len(histories), n), self.scoring(learned, histories)
-        lists_from_items(histories.rated, learned["table"], learned["listed_by"], scoring, eligible, lists)
+        most_support = learned["most_support"]
+        if self.k > learned["k"]:  # k was raised after learning
+            most_support = np.full_like(most_support, np.inf)
+        table, width = ItemTable(learned["table"], learned["listed_by"], most_support), len(most_support)
+        lists, scoring = empty_lists(len(histories), n, histories.explicit), self.scoring(learned, histories)
+        if self.keep <= self.k:
+            scoring = scoring._replace(k=width)  # every stored neighbour is heard, so none needs polling
+        lists_from_items(
+            histories.rated,
+            table,
+            scoring,
+            eligible,
+            zeros(SUMS_PER_ITEM * width),
+            zeros(width, np.uint32),
+            lists,
+        )
         return lists
 
     def memory(self, ratings: Ratings) -> int:
         return super().memory(ratings) + 16 * len(ratings.items) * min(self.keep, len(ratings.items))
+
+    def _polled(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
+        """The estimate and Σ s for each pair."""
+        shared = histories.rated, learned["table"], self.scoring(learned, histories), rows, items
+        blocks = blocks_of(len(rows), _PAIRS_PER_BLOCK) or [slice(0, 0)]
+        return np.concatenate(list(map_blocks(_poll_block, shared, blocks, "Counting votes")))
+
+
+def _poll_block(shared: tuple[Sparse, Sparse, Scoring, Positions, Positions], pairs: slice) -> Floats:
+    histories, table, scoring, rows, items = shared
+    polled = np.empty((pairs.stop - pairs.start, 2))
+    poll_items(histories, table, scoring, rows[pairs], items[pairs], zeros(table.width, np.uint32), polled)
+    return polled

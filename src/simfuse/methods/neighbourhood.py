@@ -17,7 +17,7 @@ from simfuse.kernels.executor import blocks_of, map_blocks
 from simfuse.kernels.jit import Floats, Positions
 from simfuse.kernels.lists import Eligible, Lists, empty_lists, join_lists
 from simfuse.kernels.neighbour_lists import Scoring, lists_from_users, shrunk
-from simfuse.kernels.product import top_products
+from simfuse.kernels.product import nearest
 from simfuse.kernels.votes import BOTH, ITEMS, USERS, Ballots, Centres, Voters
 from simfuse.methods import voters
 from simfuse.methods.base import Learned, Method, Target
@@ -28,6 +28,7 @@ from simfuse.methods.settings import Count
 Centring = Literal["none", "mean", "bias"]
 
 _VOTERS_AT_ONCE = 6_000_000
+_MOST_VOTES = 2**31 - 1
 _VOTES_PER_BLOCK = 2_000_000
 _KINDS = np.array([Kind.SIMILAR_USER, Kind.SIMILAR_ITEM, Kind.SIMILAR_BOTH])
 
@@ -157,15 +158,16 @@ class Neighbourhood(Method):
             )
 
     def scoring(self, learned: Learned, histories: Histories) -> Scoring:
-        return Scoring(self.centres(learned, histories), self.k, histories.explicit, learned["low"])
+        k = min(self.k, _MOST_VOTES)
+        return Scoring(self.centres(learned, histories), k, histories.explicit, learned["low"])
 
     def rank_by_users(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         """Exact lists from the similar users alone."""
-        similarities = voters.compare_histories(self.measure("users"), learned, histories)
+        similarities, blocks = voters.compare_histories(self.measure("users"), learned, histories).planned()
         by_user, parts = learned["by_user"], []
-        for block in similarities.blocks():
-            neighbours = top_products(similarities.take(block), by_user.height)
-            parts.append(empty_lists(neighbours.height, n))
+        for block in blocks:
+            neighbours = nearest(similarities.take(block), by_user.height).products
+            parts.append(empty_lists(neighbours.height, n, histories.explicit))
             scoring = self.scoring(learned, histories.take(block))
             lists_from_users(neighbours, by_user, scoring, eligible.take(block), parts[-1])
         return join_lists(parts)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from simfuse.data.ratings import Ratings
-from simfuse.kernels import product
+from simfuse.kernels import multiply
 from simfuse.kernels.centre import centred_values, inverse_norms
 from simfuse.kernels.jit import Floats, Positions
 from simfuse.kernels.product import Formula, Product, Side
@@ -17,7 +17,8 @@ Name = Literal["cosine", "pearson", "adjusted-cosine", "jaccard"]
 Overlap = Literal["shared", "all"]
 
 # Centred ratings that should cancel leave this much behind, and that must not vote.
-_CENTRING_RESIDUE = 1e-7
+_CENTRING_RESIDUE = 3e-7
+_NOISY_BITS = 4  # of a similarity between centred ratings, which are themselves rounded
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ class Similarity:
     def compare(self, space: dict[str, Any], profiles: Sparse, own: Positions, hidden: Positions) -> Product:
         """These rows against all that `learn` prepared."""
         kind, centring = self._reading(space["explicit"])
-        centred = centring or kind == product.SHARED_PEARSON
+        centred = centring or kind == multiply.SHARED_PEARSON
         above = max(self.min_similarity, _CENTRING_RESIDUE if centred else 0.0)
         return Product(
             _left_side(profiles, space["feature_centres"], kind, centring),
             Side(space["index"], space["scale"]),
-            Formula(kind, float(self.shrinkage), self.min_overlap, float(above)),
+            Formula(
+                kind, float(self.shrinkage), self.min_overlap, float(above), _NOISY_BITS if centring else 0
+            ),
             own,
             hidden,
         )
@@ -64,12 +67,12 @@ class Similarity:
     def _reading(self, explicit: bool) -> tuple[int, str]:
         """The product's formula, and whose means are taken off first: "own", "other" or none."""
         if self.name == "jaccard":
-            return product.JACCARD, ""
+            return multiply.JACCARD, ""
         if not explicit:
-            return product.SCALED, ""
+            return multiply.SCALED, ""
         if self.name == "pearson" and self.overlap == "shared":
-            return product.SHARED_PEARSON, ""
-        kind = product.SHARED_COSINE if self.overlap == "shared" else product.SCALED
+            return multiply.SHARED_PEARSON, ""
+        kind = multiply.SHARED_COSINE if self.overlap == "shared" else multiply.SCALED
         return kind, {"cosine": "", "pearson": "own", "adjusted-cosine": "other"}[self.name]
 
 
@@ -78,7 +81,7 @@ def _own_centres(profiles: Sparse, centring: str) -> Floats:
 
 
 def _left_side(profiles: Sparse, feature_centres: Floats, kind: int, centring: str) -> Side:
-    if kind == product.JACCARD:
+    if kind == multiply.JACCARD:
         return Side(profiles, profiles.lengths().astype(np.float64))
     if centring:
         profiles = profiles.with_values(

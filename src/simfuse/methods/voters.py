@@ -7,7 +7,7 @@ import numpy as np
 from simfuse.data.interactions import Histories
 from simfuse.kernels.executor import blocks_by_cost, map_blocks
 from simfuse.kernels.jit import Offsets, Positions
-from simfuse.kernels.product import Product, top_products
+from simfuse.kernels.product import Product, nearest
 from simfuse.kernels.sparse import Sparse, group, starts_of
 from simfuse.kernels.votes import Voters, choose, empty_voters
 from simfuse.methods.base import Learned
@@ -74,9 +74,13 @@ def item_voters(
 
 def _find(search: _Search, pairs: Offsets, voters: Voters) -> None:
     similarities, starts, rows = search.similarities, search.candidates.starts, search.candidate_rows
-    row_costs = similarities.costs() if isinstance(similarities, Product) else similarities.lengths()
     pair_costs = starts[rows + 1] - starts[rows] + _WORK_PER_VOTER * search.k
-    blocks = blocks_by_cost(row_costs + np.add.reduceat(pair_costs, search.pair_starts[:-1]), _BLOCK_WORK)
+    row_costs = np.add.reduceat(pair_costs, search.pair_starts[:-1])
+    if isinstance(similarities, Product):
+        similarities, blocks = similarities.planned(row_costs)
+        search = search._replace(similarities=similarities)
+    else:
+        blocks = blocks_by_cost(row_costs + similarities.lengths(), _BLOCK_WORK)
     for block, found in zip(
         blocks, map_blocks(_find_block, search, blocks, "Finding neighbours"), strict=True
     ):
@@ -88,7 +92,7 @@ def _find(search: _Search, pairs: Offsets, voters: Voters) -> None:
 def _find_block(search: _Search, block: slice) -> Voters:
     similarities = search.similarities.take(block)
     if isinstance(similarities, Product):
-        similarities = top_products(similarities, 0)
+        similarities = nearest(similarities, 0).products
     pair_starts = search.pair_starts[block.start : block.stop + 1]
     rows = search.candidate_rows[pair_starts[0] : pair_starts[-1]]
     voters = empty_voters(len(rows), search.k)

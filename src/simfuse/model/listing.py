@@ -16,7 +16,7 @@ from simfuse.kernels.executor import blocks_of, map_blocks
 from simfuse.kernels.jit import Floats, Mask, Positions
 from simfuse.kernels.lists import Eligible
 from simfuse.kernels.sparse import Sparse
-from simfuse.methods.results import Source, Trace
+from simfuse.methods.results import Estimates, Source, Trace
 from simfuse.model import names, reasons
 from simfuse.model.people import People
 from simfuse.model.scorer import RankBy, Scorer
@@ -118,14 +118,18 @@ def _list_block(job: _Job, block: slice) -> Listed:
     if block.stop - block.start < len(histories):
         histories, eligible = histories.take(block), eligible.take(block)
     rows = places = items = ranked = np.empty(0, np.int32)
-    scores = np.empty(0)
+    scores, predictions = np.empty(0), None
     if len(histories):
         lists, ranked = scorer.lists(histories, eligible, job.n, job.rank_by)
         filled = lists.filled()
         rows, places = np.array(filled.nonzero(), np.int32)
         items, scores = lists.items[filled], lists.scores[filled]
+        if len(lists.predictions):
+            rated = Estimates(np.where(places < ranked[rows], lists.predictions[filled], np.nan))
+            predictions = scorer.completed(rated, histories, rows, items).value
     sources = (places >= ranked[rows]) * np.uint8(Source.POPULAR)
-    predictions = scorer.estimate(histories, rows, items).value if histories.explicit else None
+    if histories.explicit and predictions is None:
+        predictions = scorer.estimate(histories, rows, items).value
     strongest = None
     if job.why:
         explained = np.where(sources == Source.MODEL, items, -1)
