@@ -11,8 +11,8 @@ from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 
 SIMILAR_USERS = 150
-BRIDGES = 100
-_SHARPNESS = 1
+BRIDGES = 150
+_SHARPNESS = 1.5
 _HALF_SURE_OVERLAPS, _HALF_SURE_SHARE = 50, 0.05  # or that share of the users, if it is less
 
 

@@ -1,0 +1,272 @@
+"""The default model's lists: the kernels against plain formulas, and what the lists promise."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import simfuse as sf
+from simfuse.data.ratings import Ratings
+from simfuse.kernels import fuse
+from simfuse.kernels.lists import Eligible
+from simfuse.methods.learned_fusion import ranking, ranking_sources, ranking_tables, ranking_weights
+from simfuse.methods.results import Kind
+from tests.samples import frame
+
+DAY = 86_400.0
+VALUES = [1], [1, 2, 30, 80_000], [1, 2, 3, 4, 5], [0, 1], [-10, 0, 2.5, 10, None], [3]
+
+
+@st.composite
+def any_ratings(draw):
+    """Repeats, unrated cells, empty rows and columns, on any scale."""
+    random = np.random.default_rng(draw(st.integers(0, 10**6)))
+    size, kind = draw(st.integers(1, 90)), draw(st.integers(0, len(VALUES) - 1))
+    table = {
+        "user": random.integers(10, size=size),
+        "item": random.integers(14, size=size),
+        "value": pl.Series(random.choice(VALUES[kind], size).tolist(), dtype=pl.Float64, strict=False),
+        "time": random.uniform(0, 9 * DAY, size),
+    }
+    ratings = Ratings.from_events(pl.DataFrame(table), "implicit" if kind < 2 else "explicit")
+    return replace(ratings, interactions=ratings.interactions.where(np.arange(size) % 9 != 1))
+
+
+def everyone(ratings):
+    histories = ratings.histories(slice(0, len(ratings.users)))
+    rows, items = np.indices((len(ratings.users), len(ratings.items)), np.int32).reshape(2, -1)
+    return histories, rows, items
+
+
+def largest(table, k):
+    """Only the k largest of each row."""
+    return table * (np.argsort(np.argsort(-table, kind="stable"), kind="stable") < k)
+
+
+def shares(table):
+    return table / np.maximum(table.clip(0).sum(1, keepdims=True), 1e-30)
+
+
+@given(any_ratings())
+def test_tables_follow_their_formulas(ratings):
+    random = np.random.default_rng(0)
+    chosen = ratings.cells.with_values(random.uniform(0.5, 2, len(ratings)))
+    tables = ranking_tables.learn_tables(chosen, ratings.explicit)
+    x = chosen.dense(0)
+    z = x / np.maximum(chosen.lengths(), 1)[:, None] ** 0.25
+    sizes = np.sqrt(x.sum(0) + 2)
+    assert tables["similar"].dense(0) == pytest.approx(
+        z.T @ z / np.outer(sizes, sizes) * (1 - np.eye(len(sizes))), abs=1e-5
+    )
+
+    head = tables["head"]
+    gram = z[:, head].T @ z[:, head]
+    joint = np.zeros_like(gram)
+    for target in range(len(head)):  # each column is a ridge regression of one item on the others
+        others = np.arange(len(head)) != target
+        ridge = np.diag(1.5 * gram.diagonal() + gram.diagonal().mean())
+        fitted = np.linalg.solve((gram + ridge)[others][:, others], gram[others, target])
+        joint[others, target] = fitted / max(gram[target, target] / gram.diagonal().mean(), 0.05) ** 0.15
+    assert tables["joint"] / 32767 == pytest.approx(joint / (np.abs(joint).max(initial=0) or 1), abs=1e-4)
+
+
+@given(any_ratings(), st.sampled_from([None, 2 * DAY]))
+def test_scores_follow_their_formula(ratings, half_life):
+    learned = ranking.learn(ratings, half_life)
+    histories, rows, items = everyone(ratings)
+    query = ranking._query(learned, histories)
+    x, votes, similar = query.liked.dense(0), learned["votes"].dense(0), learned["similar"].dense(0)
+    nearness = (x * learned["item_scale"]) @ votes.T * learned["user_scale"] * (1 - np.eye(len(x)))
+    users = nearness**ranking_sources._SHARPNESS @ votes
+    joint = np.zeros_like(x)
+    joint[:, learned["head"]] = x[:, learned["head"]] @ learned["joint"]
+    sources = [*map(shares, (x @ similar, users, users @ similar, joint)), learned["popular"] + 0 * x]
+    expected = np.einsum("us,sui->ui", query.weights, sources) * learned["credit"]
+    nudges = query.repeated.dense(0) - query.disliked.dense(0) @ learned["closest"].dense(0)
+    expected += expected.max(1, keepdims=True).clip(0) * nudges
+
+    found = ranking.score(learned, histories, rows, items).reshape(x.shape)
+    listed = ~np.isnan(found)
+    assert found[listed] == pytest.approx(expected[listed], rel=1e-3, abs=1e-5)
+    evidence = np.einsum("us,sui->ui", query.weights[:, :4] != 0, np.abs(sources[:4])) + np.abs(nudges) > 0
+    assert listed[evidence].all()
+    for row in range(len(x)):  # what is left out is the end of the order
+        assert (
+            expected[row, ~listed[row]].max(initial=-np.inf)
+            <= found[row, listed[row]].min(initial=np.inf) + 1e-6
+        )
+        assert listed[row].any() == evidence[row].any()
+
+
+@given(any_ratings(), st.integers(1, 15), st.sampled_from([None, 2 * DAY]))
+def test_lists_and_traces_agree_with_scores(ratings, n, half_life):
+    learned = ranking.learn(ratings, half_life)
+    histories, rows, items = everyone(ratings)
+    scores = ranking.score(learned, histories, rows, items)
+    trace = ranking.trace(learned, histories, rows, items)
+    assert np.bincount(trace.pair, trace.contribution, len(rows)) == pytest.approx(
+        np.nan_to_num(scores), abs=1e-5
+    )
+    assert set(trace.pair) == set(np.flatnonzero(~np.isnan(scores)))
+    assert not (trace.user == rows[trace.pair]).any()
+
+    allowed = np.arange(len(ratings.items)) % 4 != 1
+    lists = ranking.rank(learned, histories, Eligible(allowed, histories.cells), n)
+    seen = histories.cells.dense(np.inf) != np.inf
+    for row, table in enumerate(scores.reshape(seen.shape)):
+        eligible = np.flatnonzero(allowed & ~seen[row] & ~np.isnan(table))
+        best = sorted(eligible, key=lambda item, table=table: (-table[item], item))[:n]
+        assert lists.items[row, : lists.lengths[row]].tolist() == best
+        assert lists.scores[row, : len(best)].tolist() == table[best].tolist()
+
+
+def genres(seed=0, users=300, items=120, each=12):
+    """Simulated clicks: everyone keeps mostly to one of six genres."""
+    random = np.random.default_rng(seed)
+    chances = 1 / (np.arange(items) // 6 + 3) * np.where(np.arange(items) % 6 == np.arange(6)[:, None], 30, 1)
+    chances /= chances.sum(1, keepdims=True)
+    return {user: random.choice(items, each, False, chances[user % 6]).tolist() for user in range(users)}
+
+
+def items_for(model, n=10, **query):
+    return model.recommend(n=n, **query)["item"].to_list()
+
+
+def test_only_the_nearest_users_and_their_strongest_items_count(monkeypatch):
+    monkeypatch.setattr(ranking_sources, "SIMILAR_USERS", 4)
+    monkeypatch.setattr(ranking_sources, "BRIDGES", 3)
+    ratings = sf.read(frame(genres(users=20)))
+    learned = ranking.learn(ratings, None)
+    histories = replace(ratings.histories(slice(0, 1)), hidden=np.array([6], np.int32))
+    query = ranking._query(learned, histories)
+    nearness = (query.liked.dense(0) * learned["item_scale"]) @ learned["votes"].dense(0).T
+    nearness[0, [0, 6]] = 0
+    assert set(query.neighbours.columns) == set(np.flatnonzero(largest(nearness, 4)))
+    bridges = ranking_sources.given_items(learned, query, np.zeros(1, int), np.zeros(1, int)).bridges
+    assert bridges.dense(0) == pytest.approx(
+        largest(query.neighbours.dense(0) @ learned["votes"].dense(0), 3)
+    )
+
+
+def test_heavy_users_and_items_are_sampled_to_their_bounds():
+    pairs = [(0, item) for item in range(6000)] + [(user, item) for user in range(1, 3000) for item in (0, 1)]
+    chosen = sf.read(pl.DataFrame(pairs, ["user", "item"], orient="row")).cells
+    tables = ranking_tables.learn_tables(chosen, False)
+    assert tables["votes"].lengths()[:2] == pytest.approx([ranking_tables.ITEMS_OF_A_USER, 2], rel=0.1)
+    assert tables["raters"].lengths()[:3] == pytest.approx(
+        [ranking_tables.USERS_OF_AN_ITEM] * 2 + [1], rel=0.1
+    )
+    assert np.array_equal(*tables["raters"].take(slice(0, 2)).columns.reshape(2, -1))
+
+
+def test_weights_follow_the_data():
+    random = np.random.default_rng(0)
+    chances = 1 / np.arange(3, 123)
+    no_tastes = {user: random.choice(120, 8, False, chances / chances.sum()).tolist() for user in range(900)}
+    with_tastes, without = (
+        ranking_weights.learn_weights(sf.read(frame(users)).cells, False)[2, fuse.POPULAR]
+        for users in (genres(users=900, each=8), no_tastes)
+    )
+    assert without > 2 * with_tastes
+
+
+def test_lists_keep_to_a_genre_even_beside_bots():
+    bots = {user: list(range(120)) for user in range(300, 340)}
+    model = sf.fit(frame(genres() | bots))
+    assert all(item % 6 == 2 for item in items_for(model, history=[2, 8]))
+    reasons = model.explain(2, items_for(model, user=2)[0], of="score").filter(kind="similar-user")
+    assert reasons.filter(pl.col("user") >= 300)["contribution"].sum() < 0.01 * reasons["contribution"].sum()
+
+
+def test_an_item_without_evidence_comes_from_popular():
+    listed = sf.fit(frame({"a": ["x"], "b": ["x", "y"], "c": ["z"], "d": ["z"], "e": ["z"]})).recommend("a")
+    assert listed.select("item", "source").rows() == [("y", "model"), ("z", "popular")]
+
+
+@pytest.fixture(scope="module")
+def cinema():
+    """Simulated ratings, where half of the people saw a trilogy, whatever their genre."""
+    random = np.random.default_rng(1)
+    users = {user: {str(item): random.integers(2, 6) for item in row} for user, row in genres().items()}
+    for user in random.permutation(300)[:150]:
+        users[user] |= {film: random.integers(4, 6) for film in ("I", "II", "III")}
+    users[0] |= {"0": 1}
+    return sf.fit(frame(users | {300: dict.fromkeys(["2", "8", "rare", "obscure"], 5)}))
+
+
+@pytest.mark.parametrize("liked", [[], ["2"], ["2", "8", "14", "20"]])
+def test_one_star_keeps_the_sequels_out(cinema, liked):
+    history = dict.fromkeys(liked, 5)
+    assert {"II", "III"} <= set(items_for(cinema, history=history | {"I": 5}))
+    assert not {"II", "III"} & set(items_for(cinema, history=history | {"I": 1}))
+    worst = (
+        cinema.explain(None, "II", history=history | {"I": 1}, of="score")
+        .sort("contribution")
+        .row(0, named=True)
+    )
+    assert (worst["kind"], worst["item"], worst["rating"]) == ("similar-item", "I", 1)
+
+
+@pytest.mark.parametrize("liked", [["rare"], ["2", "8", "rare"]])
+def test_one_perfect_rating_never_leads(cinema, liked):
+    assert "obscure" not in items_for(cinema, n=3, history=dict.fromkeys(liked, 5))
+
+
+def test_what_people_liked_beats_what_they_only_chose():
+    users = {user: {"x": 5, "dull": 2} | ({"good": 5} if user < 8 else {}) for user in range(10)}
+    assert items_for(sf.fit(frame(users)), history={"x": 5}) == ["good", "dull"]
+
+
+def test_four_is_no_dislike_in_a_file_of_fours_and_fives():
+    users = {"a": {"x": 4}, "b": {"x": 5, "y": 4}, "c": {"z": 5}, "d": {"z": 5}}
+    assert items_for(sf.fit(frame(users)), user="a") == ["y", "z"]
+
+
+def shop(rows, **settings):
+    """Twenty people buy each of two pairs of goods. `rows` adds (item, quantity, day) events for "me"."""
+    others = [
+        (f"{pair}{user}", f"{pair}{good}", 1, 100) for pair in "ab" for user in range(20) for good in "12"
+    ]
+    table = pl.DataFrame(
+        [*others, *(("me", *row) for row in rows)], ["user", "item", "value", "time"], orient="row"
+    )
+    ratings = Ratings.from_events(table.with_columns(pl.col("time") * DAY), "implicit")
+    return sf.LearnedFusion(**settings).fit(ratings)
+
+
+@pytest.mark.parametrize(("viewed", "bought"), ["ab", "ba"])
+def test_a_purchase_outweighs_a_view(viewed, bought):
+    model = shop([(f"{viewed}1", 1, 100), (f"{bought}1", 5, 100)])
+    assert items_for(model, user="me") == [f"{bought}2", f"{viewed}2"]
+
+
+def test_a_habit_outweighs_one_huge_order():
+    model = shop([("a1", 80_000, 100), *(("b1", 1, day) for day in range(5))])
+    assert items_for(model, user="me") == ["b2", "a2"]
+    assert items_for(model, user="me", include_seen=True)[0] == "b1"
+    reasons = model.explain("me", "b1", of="score")
+    assert reasons["kind"][0] == Kind.labels()[Kind.REPEAT]
+
+
+def test_old_events_fade():
+    rows = [("a1", 1, 0), ("a1", 1, 1), ("b1", 1, 100)]
+    assert items_for(shop(rows), user="me") == ["a2", "b2"]
+    assert items_for(shop(rows, half_life="20d"), user="me") == ["b2", "a2"]
+
+
+def test_someone_long_away_keeps_their_taste():
+    assert items_for(shop([("b1", 1, 0)], half_life="1d"), user="me")[0] == "b2"
+
+
+def test_movielens_lists_beat_popular_and_keep_sequels_out(public_data):
+    train, test = (public_data / "ml-100k" / f"u1.{side}" for side in ("base", "test"))
+    ours, popular = sf.evaluate(train, ["learned-fusion", "popular"], test=test, n=20)["ndcg"]
+    assert ours > 1.5 * popular
+    star_wars, sequels, raiders, terminator = 50, {172, 181}, 174, 195
+    model = sf.fit(train)
+    assert sequels <= set(items_for(model, history={star_wars: 5, raiders: 5, terminator: 5}))
+    assert not sequels & set(items_for(model, history={star_wars: 1, raiders: 5, terminator: 5}))
+    assert not sequels & set(items_for(model, history={star_wars: 1}))
