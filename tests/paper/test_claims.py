@@ -56,7 +56,7 @@ def test_claims_about_rare_items_are_not_tested_without_any(results):
     judgements = judged(results, pl.when(pl.col("item_limit").is_null()).then(AS_CLAIMED))
     untested = [judgement.claim for judgement in judgements if judgement.findings[0].verdict == UNTESTED]
     assert untested == [judgement.claim for judgement in judgements if "rarely" in judgement.claim.lower()]
-    assert len(untested) == 2
+    assert len(untested) == 3
 
 
 @pytest.mark.parametrize(("sign", "verdict"), [(1, HOLDS), (-1, FAILS)])

@@ -122,9 +122,8 @@ def _beats_comparators(results: Results) -> Finding:
 
 
 def _mixing_helps(results: Results) -> Finding:
-    curves = results.weight_curves("sf1").values()
-    gains = [min(curve[0].mae, curve[1].mae) - curve[_best(curve)].mae for curve in curves]
-    return _wins(gains, "curves")
+    curves = [[point.mae for point in curve.values()] for curve in results.weight_curves("sf1").values()]
+    return _wins([min(items, users) - min(mixes) for items, *mixes, users in curves], "curves")
 
 
 def _best_user_weight(results: Results) -> Finding:
@@ -149,9 +148,8 @@ def _best_neighbourhood(results: Results) -> Finding:
     return _optima([results.by("setting", "figure3", "sf2")], "size", BEST_K)
 
 
-def _beats_average(results: Results) -> Finding:
-    curves = results.by_given, results.by_item_limit
-    return _wins([gain for curve in curves for gain in _gains(curve("sf1"), curve("average"))], "points")
+def _beats_average(curve: Callable[[Results, str], Curve], results: Results) -> Finding:
+    return _wins(_gains(curve(results, "sf1"), curve(results, "average")), "points")
 
 
 def _gain_grows_with_sparsity(results: Results) -> Finding:
@@ -200,7 +198,8 @@ _MODEL_CLAIMS: list[tuple[str, str, Callable[[Results], Finding]]] = [
     ("Rarely rated items need a higher λ than others.", "Figure 2a", _rare_items_lean_on_users),
     ("On rarely rated items, the best δ is near 0.8.", "Figure 2b", _best_smoothing),
     ("The best neighbourhood holds 50 to 100.", "Figure 3", _best_neighbourhood),
-    ("SF1 beats the plain average of UBVS and IBVS.", "Figures 4a and 4b", _beats_average),
+    ("SF1 beats the plain average of UBVS and IBVS.", "Figure 4a", partial(_beats_average, Results.by_given)),
+    ("It does so on rarely rated items too.", "Figure 4b", partial(_beats_average, Results.by_item_limit)),
     ("SF2 gains on SF1 as the training data thins.", "Figure 4c", _gain_grows_with_sparsity),
 ]
 _PREDICTOR_CLAIMS: list[tuple[str, str, str, Callable[[Mapping[tuple[int, int], float]], Finding]]] = [

@@ -56,7 +56,7 @@ def draw_table_4(results: Results, axes: "Axes") -> None:
     for method, label, colour in (("sf2", "SF2", 1), ("sf1", "SF1", 0), (DEFAULT, DEFAULT, 2)):
         _line(axes, spaced(results.by(CELL, "table4", method)), label, COLOURS[colour])
     middle = results.protocol.given[len(results.protocol.given) // 2]
-    labels = [f"given {given}" + f"\n{users} training users" * (given == middle) for users, given, _ in cells]
+    labels = [f"given {given}\n" + f"{users} training users" * (given == middle) for users, given, _ in cells]
     axes.set_xticks(list(places.values()), labels)
     axes.grid(visible=False, axis="x")
     _finish(axes, "", columns=4)
@@ -71,8 +71,6 @@ def _weights(results: Results, method: str, label: str, best: tuple[float, float
 
 def _neighbourhoods(results: Results, axes: "Axes") -> None:
     axes.set_xscale("log")
-    sizes = list(_by_size(results, "sf2"))
-    axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
     axes.minorticks_off()
     _mark_claim(results, BEST_K, axes)
     _both_readings(results, _by_size, {"sf2": "SF2"}, "Neighbourhood size", axes)
@@ -93,8 +91,8 @@ def _both_readings(
         colour = COLOURS[["sf1", "sf2", "average"].index(method)]
         for reading, style in zip(READINGS, ("-", "--"), strict=True):
             _line(axes, curve(results.read_as(reading), method), f"{name}, {reading}", colour, style)
-    if curve is not _by_size and curve is not _by_kept:
-        axes.locator_params("x", integer=True)
+    points = list(curve(results, method))
+    axes.set_xticks(points, [f"{point:g}" for point in points])
     _finish(axes, label)
 
 
@@ -111,4 +109,4 @@ def _mark_claim(results: Results, best: tuple[float, float], axes: "Axes") -> No
 
 def _finish(axes: "Axes", label: str, columns: int = 2) -> None:
     axes.set(xlabel=label, ylabel="MAE")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=columns)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=columns, handlelength=3.2)

@@ -1,6 +1,7 @@
 """Writes a run into a folder: the report, the four tables, and every single measurement."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -121,7 +122,7 @@ def _agreed(verdict: str, count: int) -> str:
     return verdict if count == 1 else verdict.replace("holds", "hold").replace("does", "do")
 
 
-def _rows(results: Results, table: str, cells: list[Cell]) -> list[tuple[str, str, list[_Entry]]]:
+def _rows(results: Results, table: str, cells: Sequence[Cell]) -> list[tuple[str, str, list[_Entry]]]:
     """Each method, with a note if its neighbours are unrestricted, and its entries."""
     methods, published = results.methods(table), results.published(table)
     rows = {(method, ""): results.by(CELL, table, method) for method in methods}
