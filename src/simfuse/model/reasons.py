@@ -26,9 +26,9 @@ _SENTENCES = {
     "baseline": "the starting point",
     "user-bias": "how you usually rate",
     "item-bias": "how {item} is usually rated",
-    "similar-user": "user {user}, who is like you, {did}",
+    "similar-user": "{others} {did}",
     "similar-item": "you {did}",
-    "similar-both": "user {user}, who is like you, {did}",
+    "similar-both": "{others} {did}",
     "joint": "you {did}",
     "repeat": "you already {did}",
     "popular": "many people chose it",
@@ -82,7 +82,8 @@ def sentence(row: Mapping[str, Any], target: object = None) -> str:
     """One row of an explanation frame in words. The item being explained, `target`, is "it"."""
     item = "it" if row["item"] is None or row["item"] == target else row.get("title") or row["item"]
     did = f"chose {item}" if row["rating"] is None else f"gave {item} a {row['rating']:.4g}"
-    return _SENTENCES[row["kind"]].format(user=row["user"], item=item, did=did)
+    others = "people like you" if row["user"] is None else f"user {row['user']}, who is like you,"
+    return _SENTENCES[row["kind"]].format(others=others, item=item, did=did)
 
 
 def _filling_score(scorer: Scorer, histories: Histories, item: int) -> float:
