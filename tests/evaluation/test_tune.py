@@ -35,7 +35,7 @@ def test_each_trial_scores_what_evaluate_does(clicks, metric):
     assert (result.model.name, len(result.model.ratings)) == (result["model"].item(), len(data))
 
 
-@pytest.mark.parametrize("clicks", [False])
+@pytest.mark.parametrize("clicks", [False, True])
 def test_a_grid_of_lambda_and_delta_finds_neighbours_once(monkeypatch, clicks):
     searches, search = [], voters.user_voters
     monkeypatch.setattr(voters, "user_voters", lambda *asked: searches.append(1) or search(*asked))
@@ -59,6 +59,15 @@ def test_the_usual_search_starts_from_the_model_as_it_is(clicks):
     assert "item-knn" in result.trials["model"]
     assert result.trials["similarity"].n_unique() > 1
     assert len(result.trials) <= 200
+
+
+def test_a_subclass_is_judged_by_its_own_formula():
+    @dataclass(frozen=True)
+    class AlwaysK(sf.ItemKNN):
+        def rate(self, learned, histories, rows, items):
+            return np.full(len(rows), self.k)
+
+    assert sf.tune(AlwaysK(), films(), grid={"k": [1, 3, 5]}).method.k == 3
 
 
 def test_settings_that_are_given_stay_fixed():

@@ -53,9 +53,12 @@ def _list_block(job: _Job, block: slice) -> list[Listing]:
     scorer, n = job.scorer, job.n
     histories, eligible = job.histories.take(block), job.eligible.take(block)
     depth = min(2 * n, len(eligible.allowed))
+    asked = scorer.learned, histories, eligible, depth
+    alone = len(job.variants) == 1  # then by `rank` itself, which a subclass may have replaced
+    unfilled = [scorer.method.rank(*asked)] if alone else scorer.method.rank_variants(job.variants, *asked)
     listings = []
-    for variant in job.variants:
-        lists, ranked = replace(scorer, method=variant).lists(histories, eligible, depth)
+    for variant, lists in zip(job.variants, unfilled, strict=True):
+        ranked = scorer.fill(lists, eligible)
         filled = lists.filled()[:, :n]
         listing = Listing(
             np.where(filled, lists.items[:, :n], -1), filled & (np.arange(n) >= ranked[:, None])

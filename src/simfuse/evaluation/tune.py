@@ -77,7 +77,7 @@ def tune(
     method, chosen = as_method(model), Splitting.take_from(keywords)
     if "test" in chosen:
         raise SimfuseError("Tuning on test data would spoil it: tune on the training data, then evaluate.")
-    if not grid and type(method) not in map(type, registry.MODELS.values()):
+    if not grid and not _is_built_in(method):
         raise SimfuseError("Say which values to try for your own method, as in --grid k=20,40,80.")
     given = _checked_grid(method, grid) if grid else None
     with using(threads, cluster):
@@ -112,8 +112,10 @@ class _Search:
         self.start = {
             name: values.index(own[name]) if own[name] in values else 0 for name, values in space.items()
         }
-        self.cheap = [name for name in space if name in method.query_settings]
-        self.dear = [name for name in space if name not in method.query_settings]
+        # A user's subclass may change the formula, so it shares work only where it says so itself.
+        sharing = _is_built_in(method) or "query_settings" in vars(type(method))
+        self.cheap = [name for name in space if sharing and name in method.query_settings]
+        self.dear = [name for name in space if name not in self.cheap]
 
     def run(self, most: int, deadline: float, climb: bool) -> None:
         """Next comes what differs least from the best so far. A climb ends once no single change is left."""
@@ -187,19 +189,24 @@ def _error_totals(scorer: Scorer, variants: Sequence[Method], exam: Exam, metric
     totals, histories = np.zeros(len(variants)), holdout.histories
     for block in blocks_of(len(holdout.rows), max(1, _CELLS_AT_ONCE // len(variants))):
         rows, items = holdout.rows[block], holdout.items[block]
-        known, rated = items >= 0, np.full(len(rows), np.nan)
+        known = items >= 0
+        if len(variants) == 1 or not known.any():
+            totals += (
+                abs(scorer.estimate(histories, rows, items).value - holdout.values[block]) ** power
+            ).sum()
+            continue
         fallbacks = scorer.method.fall_back(scorer.learned, histories, rows, items).value
-        table = np.empty((len(variants), 0))
-        if known.any():
-            table = scorer.method.rate_variants(
-                variants, scorer.learned, histories, rows[known], items[known]
-            )
+        table = scorer.method.rate_variants(variants, scorer.learned, histories, rows[known], items[known])
         for place, values in enumerate(table):
-            rated[known] = values
-            whole = Estimates(np.where(np.isfinite(rated), rated, fallbacks))
-            errors = scorer.completed(whole, histories, rows, items).value - holdout.values[block]
-            totals[place] += (np.abs(errors) ** power).sum()
+            rated = fallbacks.copy()
+            rated[known] = np.where(np.isfinite(values), values, rated[known])
+            predicted = scorer.completed(Estimates(rated), histories, rows, items).value
+            totals[place] += (abs(predicted - holdout.values[block]) ** power).sum()
     return totals
+
+
+def _is_built_in(method: Method) -> bool:
+    return type(method) in map(type, registry.MODELS.values())
 
 
 def _usual_space(method: Method, ratings: Ratings, typed: str) -> Grid:

@@ -97,6 +97,12 @@ class Method:
         """A row of ratings for each of several methods that differ from this one only in `query_settings`."""
         return np.array([variant.rating_values(learned, histories, rows, items) for variant in variants])
 
+    def rank_variants(
+        self, variants: Sequence[Self], learned: Learned, histories: Histories, eligible: Eligible, n: int
+    ) -> list[Lists]:
+        """Like `rate_variants`, for lists."""
+        return [variant.rank(learned, histories, eligible, n) for variant in variants]
+
     def measure(self, axis: Axis) -> Similarity:
         """The similarity that `similar` lists neighbours by."""
         return Similarity("cosine", shrinkage=10.0)

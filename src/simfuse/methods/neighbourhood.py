@@ -113,10 +113,23 @@ class Neighbourhood(Method):
         return estimates
 
     def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
-        scores = np.empty(len(rows))
-        for pairs, poll in self.polls(learned, histories, rows, items, self.k, self._needed_for("score")):
-            sums = _sums(poll, learned, self.k, self.shares[BOTH] > 0)
-            scores[pairs] = self._scores(poll, sums, learned, histories.explicit)
+        return self.score_variants([self], learned, histories, rows, items)[0]
+
+    def score_variants(
+        self,
+        variants: Sequence[Self],
+        learned: Learned,
+        histories: Histories,
+        rows: Positions,
+        items: Positions,
+    ) -> Floats:
+        """A row of scores for each of several variants that have this one's k."""
+        scores = np.empty((len(variants), len(rows)))
+        needed = np.any([variant._needed_for("score") for variant in variants], axis=0)
+        for pairs, poll in self.polls(learned, histories, rows, items, self.k, needed):
+            sums = _sums(poll, learned, self.k, needed[BOTH])
+            for score, variant in zip(scores, variants, strict=True):
+                score[pairs] = variant._scores(poll, sums, learned, histories.explicit)
         return scores
 
     def trace(

@@ -1,12 +1,14 @@
 """Similarity fusion, as in Wang, de Vries and Reinders (2006)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
+from simfuse.kernels.jit import Floats
 from simfuse.kernels.lists import Eligible, Lists
 from simfuse.kernels.product import top_products
 from simfuse.kernels.sparse import starts_of
@@ -67,21 +69,35 @@ class SimilarityFusion(Neighbourhood):
         }
 
     def rank(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
-        """The similar users draw pools of 100, and the whole formula orders each pool."""
-        if self.shares[0] == 1:
-            return self.rank_by_users(learned, histories, eligible, n)
-        pools = self.rank_by_users(learned, histories, eligible, -(-n // _POOL) * _POOL)
-        filled = pools.filled()
-        scores = np.full(filled.shape, np.nan, np.float32)
-        scores[filled] = self.score(
-            learned, histories, np.nonzero(filled)[0].astype(np.int32), pools.items[filled]
-        )
-        pool_numbers = np.broadcast_to(np.arange(filled.shape[1]) // _POOL, filled.shape)
-        order = np.lexsort((pools.items, -scores, pool_numbers, np.isnan(scores)))[:, :n]
-        # A later pool never outscores an earlier one, so that a shorter list stays a prefix.
-        ordered = np.minimum.accumulate(np.take_along_axis(scores, order, 1), axis=1).astype(np.float64)
-        lengths = np.count_nonzero(~np.isnan(ordered), axis=1).astype(np.int32)
-        return Lists(np.take_along_axis(pools.items, order, 1), ordered, lengths)
+        return self.rank_variants([self], learned, histories, eligible, n)[0]
+
+    def rank_variants(
+        self, variants: Sequence[Self], learned: Learned, histories: Histories, eligible: Eligible, n: int
+    ) -> list[Lists]:
+        """The similar users draw pools of 100, once for each k, and the whole formula orders each pool."""
+        lists = {
+            one: one.rank_by_users(learned, histories, eligible, n) for one in variants if one.shares[0] == 1
+        }
+        for k in {one.k for one in variants if one not in lists}:
+            alike = [one for one in variants if one.k == k and one not in lists]
+            pools = alike[0].rank_by_users(learned, histories, eligible, -(-n // _POOL) * _POOL)
+            filled = pools.filled()
+            rows = np.nonzero(filled)[0].astype(np.int32)
+            scores = alike[0].score_variants(alike, learned, histories, rows, pools.items[filled])
+            lists |= {one: _ordered(pools, row, n) for one, row in zip(alike, scores, strict=True)}
+        return [lists[one] for one in variants]
 
     def memory(self, ratings: Ratings) -> int:
         return 24 * len(ratings) + 8 * min(_HEAD_CELLS, len(ratings.items) ** 2)
+
+
+def _ordered(pools: Lists, pair_scores: Floats, n: int) -> Lists:
+    filled = pools.filled()
+    scores = np.full(filled.shape, np.nan, np.float32)
+    scores[filled] = pair_scores
+    pool_numbers = np.broadcast_to(np.arange(filled.shape[1]) // _POOL, filled.shape)
+    order = np.lexsort((pools.items, -scores, pool_numbers, np.isnan(scores)))[:, :n]
+    # A later pool never outscores an earlier one, so that a shorter list stays a prefix.
+    ordered = np.minimum.accumulate(np.take_along_axis(scores, order, 1), axis=1).astype(np.float64)
+    lengths = np.count_nonzero(~np.isnan(ordered), axis=1).astype(np.int32)
+    return Lists(np.take_along_axis(pools.items, order, 1), ordered, lengths)

@@ -71,13 +71,17 @@ class Scorer:
             lists = rank_everything(self._unclipped, self.learned, histories, eligible, n)
         else:
             lists = self.method.rank(self.learned, histories, eligible, n)
+        return lists, self.fill(lists, eligible)
+
+    def fill(self, lists: Lists, eligible: Eligible) -> Positions:
+        """Add popular items to short lists, and return how long each was before."""
         ranked = lists.lengths.copy()
-        if ranked.min() < n:
+        if ranked.min() < lists.items.shape[1]:
             # A popularity is at most 1, so this puts the filling below all that the method ranked.
             last = lists.scores[np.arange(len(ranked)), ranked - 1]
             offsets = np.where(ranked > 0, np.minimum(last, 0.0) - 1, 0.0)
             extend(self.learned["popular_order"], self.learned["popularity"], offsets, eligible, lists)
-        return lists, ranked
+        return ranked
 
     def trace(self, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
         """The method's own account of these pairs. Those that it has no evidence for are left out."""
