@@ -75,8 +75,9 @@ def _widely_tied(lists: Lists, n: int) -> Positions:
     rows = np.flatnonzero(lists.lengths > 1).astype(np.int32)
     lengths, scores = lists.lengths[rows], lists.scores
     past_the_end = (lengths > n) & (scores[rows, n - 1] == scores[rows, lengths - 1])
-    throughout: Mask = scores[rows, 0] == scores[rows, np.minimum(lengths, max(n, 2)) - 1]
-    return rows[np.logical_or(past_the_end, throughout).nonzero()]
+    throughout = scores[rows, 0] == scores[rows, np.minimum(lengths, max(n, 2)) - 1]
+    tied: Positions = rows[past_the_end | throughout]
+    return tied
 
 
 def _drawn(job: _Job, row: int) -> Listing:
