@@ -69,7 +69,7 @@ def test_tables_follow_their_formulas(ratings):
         others = np.arange(len(head)) != target
         ridge = np.diag(1.5 * gram.diagonal() + gram.diagonal().mean())
         fitted = np.linalg.solve((gram + ridge)[others][:, others], gram[others, target])
-        joint[others, target] = fitted / max(gram[target, target] / gram.diagonal().mean(), 0.05) ** 0.15
+        joint[others, target] = fitted / max(gram[target, target] / gram.diagonal().mean(), 0.2) ** 0.15
     assert tables["joint"] / 32767 == pytest.approx(joint / (np.abs(joint).max(initial=0) or 1), abs=1e-4)
 
 

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.kernels.jit import Indices, Mask, Positions, Values, kernel, summing_kernel
+from simfuse.kernels.lanes import prefetch
 from simfuse.kernels.lists import Eligible
+from simfuse.kernels.scratch import helper, zeros
 from simfuse.kernels.sparse import Sparse, group, span
-from simfuse.kernels.top import index_of, key_buffer, score_of, select
+from simfuse.kernels.top import Keys, index_of, key_buffer, score_of, select
 
 SOURCES = ITEMS, USERS, BOTH, JOINT, POPULAR = range(5)
 
@@ -27,7 +29,7 @@ class Tables(NamedTuple):
 class Query(NamedTuple):
     """A row for each history. The last two matrices count in units of its best fused score."""
 
-    weights: Values  # of the sources; one that weighs 0 is not computed
+    weights: Values  # of the sources; BOTH and JOINT are not computed where they weigh 0
     liked: Sparse
     neighbours: Sparse
     disliked: Sparse
@@ -40,75 +42,87 @@ class Fused(NamedTuple):
     starts: NDArray[np.int64]
     items: Positions
     scores: Values  # NaN for an item that no list would hold
-    shares: Values  # items × sources, before their weights; or no rows, if unwanted
+    parts: Values  # items × sources: what each adds to the score; or no rows, if unwanted
     scales: Values  # histories × sources: what each raw sum was multiplied by
     peaks: Values  # the best fused score
     bridges: Sparse  # the neighbours' strongest items, from which BOTH starts; padded with zeros
 
 
-@kernel
-def fuse(tables: Tables, query: Query, eligible: Eligible, choose: bool, out: Fused) -> None:
-    """Score `out.items`. With `choose`, first fill those with the best eligible ones, padded with -1."""
+def fuse(tables: Tables, query: Query, eligible: Eligible | None, out: Fused) -> None:
+    """Score `out.items`. Given what is `eligible`, first fill those with the best; -1 stays in the rest."""
     width = len(tables.popular)
-    sums = np.zeros((POPULAR, width), np.float32)
-    scores = np.empty(width, np.float32)
-    units = np.empty(POPULAR, np.float32)
-    every_item = np.empty(width, np.uint32)
-    for item in range(width):
-        every_item[item] = item
-    bridges = out.bridges
-    keys = key_buffer(max(out.starts[1] if choose else 0, bridges.starts[1]))
+    sums = zeros(POPULAR * width)[: POPULAR * width].reshape(POPULAR, width)
+    keys = key_buffer(max(out.starts[1] if eligible else 0, out.bridges.starts[1]))
+    scratch = np.empty(width, np.float32), np.empty(len(tables.head), np.float32), keys
+    _fuse(tables, query, eligible or Eligible(np.empty(0, bool), query.liked), out, sums, *scratch)
+
+
+@kernel
+def _fuse(
+    tables: Tables,
+    query: Query,
+    eligible: Eligible,
+    out: Fused,
+    sums: Values,
+    scores: Values,
+    head_sums: Values,
+    keys: Keys,
+) -> None:
+    width, bridges, by_place = len(scores), out.bridges, tables.head[:0]
     for row in range(len(query.weights)):
         weights, scales = query.weights[row], out.scales[row]
-        if weights[ITEMS] != 0:
-            _spread(query.liked, row, tables.similar, 1.0, sums[ITEMS])
+        _spread(query.liked, row, tables.similar, 1.0, sums[ITEMS])
         _spread(query.neighbours, row, tables.votes, 1.0, sums[USERS])
         if weights[BOTH] != 0:
-            for place in range(select(sums[USERS], every_item, width, 0.0, bridges.starts[1], keys)):
+            for place in range(select(sums[USERS], by_place, width, 0.0, bridges.starts[1], keys)):
                 bridges.columns[bridges.starts[row] + place] = index_of(keys[place])
                 bridges.values[bridges.starts[row] + place] = score_of(keys[place])
             _spread(bridges, row, tables.similar, 1.0, sums[BOTH])
         if weights[JOINT] != 0:
-            _add_joint(query.liked, row, tables, sums[JOINT])
+            _add_joint(query.liked, row, tables, head_sums, sums[JOINT])
         for source in range(POPULAR):
             total = _positive_sum(sums[source])
-            units[source] = 1 / total if total > 1e-30 else 0
-            scales[source] = weights[source] * units[source]
+            scales[source] = weights[source] / total if total > 1e-30 else 0
         scales[POPULAR] = weights[POPULAR]
-        out.peaks[row] = _weigh(sums, tables.popular, tables.credit, scales, scores)
-        _nudge(tables, query, row, out.peaks[row], sums, scores)
+        out.peaks[row], least = _weigh(sums, tables.popular, tables.credit, scales, scores)
+        least = _nudge(tables.closest, query, row, out.peaks[row], least, scores)
 
+        # Below the least score with evidence, only popularity speaks: that is left to the popular fill.
         first, last = out.starts[row], out.starts[row + 1]
-        if choose:
-            _bar(eligible, row, scores)
-            for place in range(select(scores, every_item, width, -np.inf, last - first, keys)):
+        if len(eligible.allowed):
+            _bar(eligible, row, least, scores)
+            for place in range(select(scores, by_place, width, -np.inf, last - first, keys)):
                 out.items[first + place] = index_of(keys[place])
         for place in range(first, last):
             item = out.items[place]
-            if item >= 0:
+            if item >= 0 and scores[item] >= least:
                 out.scores[place] = scores[item]
-                if len(out.shares):
-                    for source in range(POPULAR):
-                        out.shares[place, source] = sums[source, item] * units[source] * tables.credit[item]
-                    out.shares[place, POPULAR] = tables.popular[item] * tables.credit[item]
+                for source in range(POPULAR + 1 if len(out.parts) else 0):
+                    raw = sums[source, item] if source < POPULAR else tables.popular[item]
+                    out.parts[place, source] = raw * scales[source] * tables.credit[item]
         for source in range(POPULAR):
             for item in range(width):
                 sums[source, item] = 0
 
 
-@kernel
+@helper
 def _spread(left: Sparse, row: int, right: Sparse, factor: float, sums: Values) -> None:
     """Add one row of left × right."""
+    last = np.uint64(left.starts[row + 1] - 1)
     for entry in span(left.starts, row):
+        soon = right.starts[left.columns[min(entry + np.uint64(2), last)]]
+        prefetch(right.columns, soon)
+        prefetch(right.values, soon)
         weight = np.float32(factor * left.values[entry])
         if weight != 0:
             for other in span(right.starts, left.columns[entry]):
                 sums[right.columns[other]] += weight * right.values[other]
 
 
-@kernel
-def _add_joint(liked: Sparse, row: int, tables: Tables, sums: Values) -> None:
-    head_sums = np.zeros(len(tables.head), np.float32)
+@helper
+def _add_joint(liked: Sparse, row: int, tables: Tables, head_sums: Values, sums: Values) -> None:
+    for other in range(len(head_sums)):
+        head_sums[other] = 0
     for entry in span(liked.starts, row):
         place, weight = tables.head_place[liked.columns[entry]], liked.values[entry]
         if place >= 0:
@@ -127,49 +141,47 @@ def _positive_sum(values: Values) -> np.float32:
     return total
 
 
-@kernel
-def _weigh(sums: Values, popular: Values, credit: Values, scales: Values, scores: Values) -> np.float32:
-    """Write the weighted sums, and return the largest."""
+@helper
+def _weigh(sums: Values, popular: Values, credit: Values, scales: Values, scores: Values) -> tuple[Any, Any]:
+    """Write the weighted sums. Returns the largest, and the least that has more than popularity behind it."""
     items, users, both, joint, prior = scales[0], scales[1], scales[2], scales[3], scales[4]
-    peak = np.int32(0)  # positive floats order as their bits do, and a maximum of integers vectorises
+    # As integers, because a maximum of those vectorises.
+    none = _ordered(np.float32(np.inf).view(np.int32))
+    peak, least = np.int32(0), none
     for item in range(len(scores)):
         near = items * sums[ITEMS, item] + users * sums[USERS, item] + both * sums[BOTH, item]
-        scores[item] = credit[item] * (near + joint * sums[JOINT, item] + prior * popular[item])
-        peak = max(peak, np.float32(scores[item]).view(np.int32))
-    return np.int32(peak).view(np.float32)
+        personal = near + joint * sums[JOINT, item]
+        scores[item] = credit[item] * (personal + prior * popular[item])
+        order = _ordered(np.float32(scores[item]).view(np.int32))
+        peak, least = max(peak, order), min(least, order if personal != 0 else none)
+    return np.int32(peak).view(np.float32), np.int32(_ordered(least)).view(np.float32)
 
 
-@kernel
-def _nudge(tables: Tables, query: Query, row: int, peak: float, sums: Values, scores: Values) -> None:
-    """Apply dislikes and repeats. Then blank the end of the order, where only popularity speaks."""
-    disliked, repeated, closest = query.disliked, query.repeated, tables.closest
+@helper
+def _ordered(bits: np.int32) -> np.int32:
+    """From a float's bits to an integer of the same order, and back."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@helper
+def _nudge(closest: Sparse, query: Query, row: int, peak: float, least: Any, scores: Values) -> Any:
+    """Apply dislikes and repeats, which are evidence too, and return the new `least`."""
+    disliked, repeated = query.disliked, query.repeated
     _spread(disliked, row, closest, -np.float64(peak), scores)
-    least = np.float32(np.inf)
     for entry in span(repeated.starts, row):
         scores[repeated.columns[entry]] += peak * repeated.values[entry]
         least = min(least, scores[repeated.columns[entry]])
     for entry in span(disliked.starts, row):
         for other in span(closest.starts, disliked.columns[entry]):
             least = min(least, scores[closest.columns[other]])
-    lowest = _ordered(least)
-    for item in range(len(scores)):
-        evidence = abs(sums[ITEMS, item]) + sums[USERS, item] + sums[BOTH, item] + abs(sums[JOINT, item])
-        lowest = min(lowest, _ordered(scores[item] if evidence > 0 else least))
-    for item in range(len(scores)):
-        scores[item] = scores[item] if _ordered(scores[item]) >= lowest else np.float32(np.nan)
+    return least
 
 
-@kernel
-def _ordered(value: np.float32) -> np.int32:
-    bits = np.float32(value).view(np.int32)
-    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
-
-
-@kernel
-def _bar(eligible: Eligible, row: int, scores: Values) -> None:
+@helper
+def _bar(eligible: Eligible, row: int, least: np.float32, scores: Values) -> None:
     allowed = eligible.allowed
     for item in range(len(scores)):
-        scores[item] = scores[item] if allowed[item] else np.float32(np.nan)
+        scores[item] = scores[item] if allowed[item] & (scores[item] >= least) else np.float32(np.nan)
     for entry in span(eligible.banned.starts, row):
         scores[eligible.banned.columns[entry]] = np.nan
 

@@ -40,10 +40,10 @@ def similar_users(
     return found.with_values(found.values**_SHARPNESS)
 
 
-def best_items(tables: Learned, query: Query, eligible: Eligible, n: int, shares: bool = False) -> Fused:
+def best_items(tables: Learned, query: Query, eligible: Eligible, n: int, parts: bool = False) -> Fused:
     """Each history's n best eligible items, padded with -1."""
     rows = len(query.weights)
-    return _run(tables, query, eligible, np.arange(rows + 1) * n, np.full(rows * n, -1, np.int32), shares)
+    return _run(tables, query, eligible, np.arange(rows + 1) * n, np.full(rows * n, -1, np.int32), parts)
 
 
 def given_items(tables: Learned, query: Query, rows: Positions, items: Positions) -> Fused:
@@ -52,7 +52,7 @@ def given_items(tables: Learned, query: Query, rows: Positions, items: Positions
 
 
 def _run(
-    tables: Learned, query: Query, eligible: Eligible | None, starts: Offsets, items: Positions, shares: bool
+    tables: Learned, query: Query, eligible: Eligible | None, starts: Offsets, items: Positions, parts: bool
 ) -> Fused:
     rows, width = len(query.weights), query.liked.width
     room = rows * BRIDGES
@@ -60,12 +60,11 @@ def _run(
         starts,
         items,
         np.full(len(items), np.nan, np.float32),
-        np.zeros((len(items) if shares else 0, len(SOURCES)), np.float32),
+        np.zeros((len(items) if parts else 0, len(SOURCES)), np.float32),
         np.empty((rows, len(SOURCES)), np.float32),
         np.empty(rows, np.float32),
         Sparse(np.arange(rows + 1) * BRIDGES, np.zeros(room, np.uint32), np.zeros(room, np.float32), width),
     )
     if rows:
-        unfiltered = eligible or Eligible(np.empty(0, bool), query.liked)
-        fuse(Tables._make(tables[name] for name in Tables._fields), query, unfiltered, bool(eligible), out)
+        fuse(Tables._make(tables[name] for name in Tables._fields), query, eligible, out)
     return out

@@ -22,11 +22,12 @@ SIMILAR_ITEMS = 100
 # Past these bounds a user or an item is sampled, which keeps the work linear in the data.
 ITEMS_OF_A_USER = 1000
 USERS_OF_AN_ITEM = 500
+CELLS_FOR_JOINT = 20_000_000
 LARGEST_HEAD = 4096
 
 _ITEM_DAMPING = 2  # users; a rare item is no perfect match for anything
 _HEAD_PER_ROOT_CELL = 6  # so that a small file pays for a small inverse
-_RAREST_IN_HEAD = 0.05  # of the mean item
+_RAREST_IN_HEAD = 0.2  # of the mean item
 _DIAGONAL_RIDGE = 1.5
 _POPULARITY_TILT = 0.15
 # Once some item has this many ratings, an item with only one goes behind the others.
@@ -89,7 +90,8 @@ def _joint_weights(votes: Sparse, head_place: Positions, size: int) -> NDArray[n
 
     if size < 2:
         return np.zeros((size, size), np.int16)
-    rows = votes.where((head_place >= 0)[votes.columns])
+    user_share = _shares(np.full(votes.height, len(votes.values)), CELLS_FOR_JOINT)
+    rows = votes.where(sample(votes, user_share, (head_place >= 0).astype(np.float32), True))
     rows = Sparse(rows.starts, head_place[rows.columns].view(np.uint32), rows.values, size)
     gram = dense_products(Side(rows.transposed(), np.ones(size)), Side(rows, np.ones(size)))
     gram /= gram.diagonal().mean() or 1

@@ -88,17 +88,17 @@ def _moments(shared: tuple[Learned, Sparse, Sparse, Positions], block: slice) ->
     tables, histories, held, users = shared
     liked, held = histories.take(block), held.take(block)
     height, width = liked.height, liked.width
-    trust = confidence(tables, liked)
-    weights = (blend(liked.lengths()) @ USUAL_WEIGHTS * trust).astype(np.float32)
-    weights[weights == 0] = 1e-9  # so that every source is computed
+    usual = blend(liked.lengths()) @ USUAL_WEIGHTS
+    usual[usual == 0] = 1e-6  # so that every source is computed
+    weights = (usual * confidence(tables, liked)).astype(np.float32)
     neighbours = similar_users(tables, liked, weights, users[block], np.empty(0, np.int32))
     nothing = sparse.empty(height, width)
     query = Query(weights, liked, neighbours, nothing, nothing)
-    found = best_items(tables, query, Eligible(np.ones(width, bool), liked), _CANDIDATES, shares=True)
+    found = best_items(tables, query, Eligible(np.ones(width, bool), liked), _CANDIDATES, parts=True)
 
     rows = np.repeat(np.arange(height), _CANDIDATES)
     hits = values_at(held, rows, np.maximum(found.items, 0)) * (found.items >= 0)
-    table = np.column_stack([found.shares * trust[rows], hits / np.sqrt(held.lengths())[rows]])
+    table = np.column_stack([found.parts / usual[rows], hits / np.sqrt(held.lengths())[rows]])
     table = table.reshape(height, _CANDIDATES, -1)
     listed = found.items.reshape(height, _CANDIDATES, 1) >= 0
     table -= listed * table.sum(1, keepdims=True) / np.maximum(listed.sum(1, keepdims=True), 1)
