@@ -1,4 +1,3 @@
-from contextlib import ExitStack
 
 import pytest
 from fastapi.testclient import TestClient
@@ -37,9 +36,8 @@ def start(state):
         with owning(state) as owned:
             prepare(owned, source and str(source), Fitting(model), ReadOptions.of(**reading), scale)
         app = create_app(Live(state), key, Metrics(PROCESSES.RawArray("d", NUMBERS_PER_WORKER), 0))
-        client = stack.enter_context(TestClient(app, "http://localhost:8000"))
+        client = TestClient(app, "http://localhost:8000")
         client.refit = lambda: refit(State(state))
         return client
 
-    with ExitStack() as stack:
-        yield start
+    return start

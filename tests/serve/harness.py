@@ -54,6 +54,11 @@ class Server:
         """The health once no refit is waiting or running."""
         return until(lambda: not (health := self.health())["refitting"] and health)
 
+    def workers_ready(self):
+        """How many processes have started their event loop. Linux only."""
+        processes = [self.process, *self.process.children()]
+        return sum("uvloop" in Path(f"/proc/{one.pid}/maps").read_text() for one in processes)
+
     def memory(self):
         """Resident bytes of the first worker."""
         return self.process.memory_info().rss

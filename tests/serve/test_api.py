@@ -21,7 +21,7 @@ def test_answers_are_the_librarys(start, films):
     http, model = start(films), sf.load(films)
     for user in (42, "nobody", None):
         expected = model.recommend(user, 60)
-        for extra in ({}, {"why": True}):  # the quick path and the general one
+        for extra in ({}, {"rank_by": "score"}, {"why": True}):  # each takes another path
             answer = http.get("/recommend", params={"n": 60, **extra} | ({"user": user} if user else {}))
             assert listed(answer) == texts(expected["item"])
             for column in ("score", "source", "title"):
@@ -60,6 +60,7 @@ def test_the_next_request_reflects_an_event_as_python_does(start, films, user):
     assert after == texts(model.update(events).recommend(user)["item"])
 
 
+JSON = {"Content-Type": "application/json"}
 GOOD = {"user": "ann", "item": 1, "rating": 4}
 
 
@@ -73,7 +74,7 @@ def test_bad_input_names_its_field_and_changes_nothing(start, films):
         (http.post("/events", json=[GOOD | {"stars": 1}]), 422, "events[0].stars"),
         (http.post("/events", json=[GOOD] * (MOST_IN_A_BATCH + 1)), 422, "body"),
         (http.post("/events", json=["x" * MOST_BODY_BYTES]), 413, "body"),
-        (http.post("/events", content=iter([b" " * MOST_BODY_BYTES, b"[]"])), 413, "body"),
+        (http.post("/events", content=iter([b" " * MOST_BODY_BYTES, b"[]"]), headers=JSON), 413, "body"),
         (http.post("/events", content="[]", headers={"Content-Type": "text/plain"}), 415, "Content-Type"),
         (http.get("/recommend?n=1001"), 422, "n"),
         (http.get("/recommend?usr=1"), 422, "usr"),
@@ -90,9 +91,7 @@ def test_bad_input_names_its_field_and_changes_nothing(start, films):
         ('[{"user": "\\ud800", "item": 1}]', "events[0].user"),
         ("[{", "body"),
     ]:
-        refused.append(
-            (http.post("/events", content=text, headers={"Content-Type": "application/json"}), 422, field)
-        )
+        refused.append((http.post("/events", content=text, headers=JSON), 422, field))
     assert [(answer.status_code, answer.json()["field"]) for answer, *_ in refused] == [
         (status, field) for _, status, field in refused
     ]

@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from simfuse.data import names
 from simfuse.data.feedback import parse_values, weigh_events
 from simfuse.data.ids import id_text
 from simfuse.data.ratings import Ratings
 from simfuse.data.table import is_file, read_table
-from simfuse.data.values import parse_times
+from simfuse.data.values import Complain, parse_times
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.methods.base import Learned
 from simfuse.model.recent import EVENT_SCHEMA
 
-LARGEST_VALUE = 1e9  # so that sums and products of values stay within float32
+ANY_SCALE = {"low": -1e9, "high": 1e9}  # so that sums and products of values stay within float32
 
 # An event's fields, and what else a file may call them.
 _FIELDS: dict[str, tuple[frozenset[str], ...]] = {
@@ -50,7 +51,8 @@ def checked_events(events: Any, ratings: Ratings, learned: Learned) -> pl.DataFr
     tabular = is_file(events) or hasattr(events, "columns")
     given = _from_table(events, ratings) if tabular else _from_dicts(events)
     for field in ("user", "item"):
-        _refuse(given[field].is_null(), field, "every event needs one.")
+        if given[field].has_nulls():
+            raise EventError(field, given[field].is_null().arg_true()[0], "every event needs one.")
     values = _ratings(given, ratings, learned) if ratings.explicit else _strengths(given, ratings)
     users = _respelt(given["user"], partial(user_id, ratings))
     columns = {
@@ -75,11 +77,10 @@ def user_id(ratings: Ratings, name: object) -> str:
     return str(ratings.users[row]) if row >= 0 else _without_point(id_text(name))
 
 
-def check_scale(values: pl.Series, learned: Learned, complain: Callable[[int, str], SimfuseError]) -> None:
-    low, high = np.float32(learned["low"]), np.float32(learned["high"])
-    numbers = values.cast(pl.Float32).to_numpy()
-    for row in np.flatnonzero((numbers < low) | (numbers > high))[:1]:
-        raise complain(int(row), f"{numbers[row]:g} is off the scale, which runs from {low:g} to {high:g}.")
+def check_scale(values: NDArray[Any], learned: Learned, complain: Complain) -> None:
+    low, high = (values.dtype.type(learned[end]) for end in ("low", "high"))
+    for row in np.flatnonzero((values < low) | (values > high))[:1]:
+        raise complain(int(row), f"{values[row]:g} is off the scale, which runs from {low:g} to {high:g}.")
 
 
 def _from_dicts(events: Any) -> pl.DataFrame:
@@ -110,21 +111,18 @@ def _from_table(source: Any, ratings: Ratings) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _refuse(wrong: pl.Series, field: str, problem: str) -> None:
-    if wrong.any():
-        raise EventError(field, wrong.arg_true()[0], problem)
-
-
 def _numbers(given: pl.DataFrame, field: str, ratings: Ratings) -> pl.Series:
     """NaN where there is no number, and null where the model's `missing` says to skip the event."""
+    if given[field].count() == 0:
+        return pl.Series(np.full(len(given), np.nan, np.float32))
     numbers = parse_values(given[field], ratings.options, partial(EventError, field))
-    _refuse(numbers.fill_nan(0).abs() > LARGEST_VALUE, field, f"it must be within ±{LARGEST_VALUE:,.0f}.")
+    check_scale(numbers.to_numpy(), ANY_SCALE, partial(EventError, field))
     return numbers.set(given[field].is_null(), float("nan"))
 
 
 def _ratings(given: pl.DataFrame, ratings: Ratings, learned: Learned) -> pl.Series:
     values = _numbers(given, "rating", ratings)
-    check_scale(values, learned, partial(EventError, "rating"))
+    check_scale(values.to_numpy(), learned, partial(EventError, "rating"))
     return values
 
 
@@ -144,22 +142,22 @@ def _strengths(given: pl.DataFrame, ratings: Ratings) -> pl.Series:
 def _times(written: pl.Series, users: pl.Series, ratings: Ratings) -> pl.Series:
     """An event without a time happens now, and never before what the model knows of its batch's users."""
     times = pl.Series([None] * len(written), dtype=pl.Float64)
-    numeric = written.cast(pl.Float64, strict=False).is_not_null()
-    for alike in (written.set(~numeric, None), written.set(numeric, None)):
-        if alike.count():
+    if written.count():
+        numeric = written.cast(pl.Float64, strict=False).is_not_null()
+        for alike in (written.set(~numeric, None), written.set(numeric, None)):
             times = times.fill_null(
                 parse_times(alike, ratings.options.date_order, partial(EventError, "time"))
             )
     now = round(time.time(), 3)
     if times.has_nulls() and ratings.interactions.times is not None:
-        rows = np.array([ratings.users.find(user) for user in users.unique()])
+        rows = np.array([ratings.users.find(user) for user in set(users)])
         entries = ratings.interactions.events.entries(rows[rows >= 0])[1]
         now = float(np.nanmax(ratings.interactions.times[entries], initial=now))
     return times.fill_null(now)
 
 
 def _respelt(column: pl.Series, spell: Callable[[str], str]) -> pl.Series:
-    spellings = {name: spell(name) for name in column.unique()}
+    spellings = {name: spell(name) for name in set(column)}
     return pl.Series([spellings[name] for name in column], dtype=pl.String)
 
 

@@ -25,7 +25,7 @@ def fingerprint(files: list[str | None], settings: object) -> str | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            file_digest(file, lambda: digest)  # type: ignore[arg-type, return-value]
+            file_digest(file, lambda: digest)
     return digest.hexdigest()
 
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from simfuse.data.ids import as_ids
+from simfuse.data.interactions import Histories, Interactions
 from simfuse.errors import SimfuseError
+from simfuse.kernels.jit import Positions, Values
 from simfuse.methods.results import Source
 from simfuse.model import listing, names, reasons
 from simfuse.model.events import check_scale, user_id
 from simfuse.model.model import Model
+from simfuse.model.people import People
 from simfuse.serve import schemas
 from simfuse.serve.live import View
 from simfuse.serve.state import is_blank
@@ -20,7 +23,6 @@ from simfuse.serve.state import is_blank
 Rows = list[dict[str, Any]]
 
 _SOURCES = Source.labels()
-_NO_OPTIONS = listing.ListOptions()
 
 
 class Refused(SimfuseError):
@@ -38,19 +40,29 @@ def blaming(field: str, status: int = 422) -> Iterator[None]:
         raise error if hasattr(error, "field") else Refused(field, str(error), status) from None
 
 
-def plain_list(model: Model, user: str | None, n: int) -> Rows:
-    """The usual request, straight from the arrays: no frame, and no predicted ratings."""
-    asked = model.people(user)
-    eligible = listing.eligible_items(model.ratings, asked, _NO_OPTIONS, model.available)
-    lists, ranked = model.scorer.lists(asked.histories, eligible, min(n, len(model.available)))
-    items, scores = (column[0, : lists.lengths[0]] for column in (lists.items, lists.scores))
-    titles = [None] * len(items) if model.titles is None else model.titles.gather(items).to_list()
-    sources = [_SOURCES[Source.MODEL]] * ranked[0] + [_SOURCES[Source.POPULAR]] * (len(items) - ranked[0])
-    columns = model.ratings.items.take(items).to_list(), scores.tolist(), sources, titles
-    return [
-        {"item": str(item), "score": score, "source": source, "title": title}
-        for item, score, source, title in zip(*columns, strict=True)
-    ]
+def person(model: Model, user: str | None) -> People:
+    """`model.people` for one user, without its table look-ups, which cost more than a list does."""
+    if user is None or (name := user_id(model.ratings, user)) not in model.recent.events:
+        if user is not None and model.ratings.users.find(user) >= 0:
+            return model.people(user)
+        name = ""  # nobody's id
+    ids, rows = pl.Series([name]), np.array([model.ratings.users.find(name)], np.int32)
+    return People(ids, model.recent.histories(model.ratings, ids, rows))
+
+
+def top_items(model: Model, asked: People, n: int, options: listing.ListOptions) -> Rows:
+    """One list straight from the arrays: no frame, and no predicted ratings."""
+    ids, titles = model.ratings.items, model.titles
+    eligible = listing.eligible_items(model.ratings, asked, options, model.available)
+    lists, ranked = model.scorer.lists(asked.histories, eligible, min(n, len(ids)), options.rank_by)
+    items, scores = (column[0, : lists.lengths[0]].tolist() for column in (lists.items, lists.scores))
+    rows = []
+    for place, (item, score) in enumerate(zip(items, scores, strict=True)):
+        source = _SOURCES[Source.MODEL if place < ranked[0] else Source.POPULAR]
+        rows.append({"item": str(ids[item]), "score": score, "source": source})
+        if titles is not None and (title := titles[item]) is not None:
+            rows[-1]["title"] = title
+    return rows
 
 
 def recommend(view: View, asked: schemas.ListQuery | schemas.ListBody) -> Rows:
@@ -58,18 +70,42 @@ def recommend(view: View, asked: schemas.ListQuery | schemas.ListBody) -> Rows:
     if isinstance(where, list):
         conditions = [condition.partition("=") for condition in where]
         where = {name: [value for of, _, value in conditions if of == name] for name, _, _ in conditions}
-    options = asked.model_dump(include={"only", "exclude", "include_seen", "rank_by", "why"})
+    keywords = asked.model_dump(include={"include_seen", "rank_by", "why"}) | {"where": where}
     with blaming("rank_by"):
-        listing.ListOptions.of(options, model.ratings.explicit)
+        options = listing.ListOptions.of(keywords, model.ratings.explicit)
+    if asked.only is not None or asked.exclude:
+        model = copy(model)
+        allowed = np.full(
+            len(model.available) + 1, asked.only is None
+        )  # an unknown item marks the last place
+        allowed[[_item(model, item, "only") for item in asked.only or ()]] = True
+        allowed[[_item(model, item, "exclude") for item in asked.exclude or ()]] = False
+        model.available = model.available & allowed[:-1]
     history = _history(view, asked)
-    for field in ("only", "exclude"):
-        if options[field]:
-            with blaming(field):
-                found = names.locate_items(model.ratings, as_ids(options[field]))
-            options[field] = model.ratings.items.take(found[found >= 0])
+    people = person(model, asked.user) if history is None else _visitor(model, asked.user, *history)
     with blaming("where"):
-        frame = model.recommend(asked.user, asked.n, history=history, where=where, **options)
-    return _rows(frame if asked.why else frame.drop("prediction", strict=False))
+        if asked.why:
+            return _rows(next(model.stream_lists(people, asked.n, **keywords)))
+        return top_items(model, people, asked.n, options)
+
+
+def predict_one(view: View, asked: schemas.PredictQuery) -> dict[str, Any]:
+    model = view.model
+    item = _item(model, asked.item, "item")
+    if item < 0 or asked.distribution or asked.strict:
+        return predict(view, [asked], asked.distribution, asked.strict)[0]
+    pair = np.zeros(1, np.int32), np.array([item], np.int32)
+    estimates = model.scorer.estimate(person(model, asked.user).histories, *pair)
+    value, source, low, high = (None if column is None else column.item() for column in estimates)
+    row = {"user": user_id(model.ratings, asked.user), "item": str(model.ratings.items[item])}
+    title = None if model.titles is None else model.titles[item]
+    return row | {
+        "prediction": value,
+        "source": _SOURCES[int(source or 0)],
+        "low": low,
+        "high": high,
+        "title": title,
+    }
 
 
 def predict(view: View, pairs: list[schemas.Pair], distribution: bool, strict: bool) -> Rows:
@@ -104,7 +140,7 @@ def similar(view: View, asked: schemas.SimilarQuery) -> Rows:
 def explain(view: View, asked: schemas.ExplainQuery) -> dict[str, Any]:
     model = view.model
     position = _item(model, asked.item, "item", asked.strict)
-    rows = _rows(model.explain(asked.user, asked.item, asked.of, history=_history(view, asked)))
+    rows = _rows(model.explain(asked.user, asked.item, asked.of, history=_history_frame(view, asked)))
     deleted = set(view.deleted_items)
     rows = [row | {"item": "someone", "title": None} if row["item"] in deleted else row for row in rows]
     target = str(model.ratings.items[position]) if position >= 0 else None
@@ -119,7 +155,7 @@ def match(view: View, asked: schemas.MatchQuery) -> Rows:
     matcher = view.served
     if isinstance(matcher, Model):
         raise Refused("user", "this server's model cannot match: serve one from `fit --task match`.", 409)
-    history = _history(view, asked)
+    history = _history_frame(view, asked)
     if asked.user is None and (history is None or asked.mutual):
         raise Refused("user", "say whom the matches are for.")
     with blaming("user"):
@@ -170,7 +206,7 @@ def seen_by(view: View, user: str, n: int) -> Rows:
     """A user's highest ratings or strengths."""
     model = view.model
     _require_user(model, user)
-    cells = model.people(user).histories.cells
+    cells = person(model, user).histories.cells
     best = np.argsort(-cells.values, kind="stable")[:n]
     # By way of text, so that a rating of 0.1 is not shown as 0.10000000149.
     values = pl.Series(cells.values[best], nan_to_null=True).cast(pl.String).cast(pl.Float64)
@@ -182,8 +218,8 @@ def seen_by(view: View, user: str, n: int) -> Rows:
     return [row for row in _rows(pl.DataFrame(columns)) if row["item"] not in deleted]
 
 
-def _history(view: View, asked: schemas.Asker) -> pl.DataFrame | None:
-    """`history` and `liked` together, or None if the request stands on its user's own."""
+def _history(view: View, asked: schemas.Asker) -> tuple[Positions, Values] | None:
+    """The known items of `history` and `liked` and their values, or None if the user's own history stands."""
     model, given = view.model, getattr(asked, "history", None)
     if given is None and asked.liked is None:
         if asked.strict and asked.user is not None:
@@ -191,14 +227,26 @@ def _history(view: View, asked: schemas.Asker) -> pl.DataFrame | None:
         return None
     entries = [(row.item, row.rating, "history") for row in given or ()]
     entries += [(item, None, "liked") for item in asked.liked or ()]
-    values = pl.Series([value for _, value, _ in entries], dtype=pl.Float64)
+    values = np.array([value for _, value, _ in entries], np.float64)
     check_scale(values, view.scale, lambda row, problem: Refused(f"history[{row}].rating", problem))
-    positions = np.array([_item(model, item, field, asked.strict) for item, _, field in entries], np.int64)
-    known = positions >= 0
-    return pl.DataFrame({"item": model.ratings.items.take(positions[known]), "rating": values.filter(known)})
+    values[np.isnan(values)] = model.scorer.learned["high"] if model.ratings.explicit else 1
+    items = np.array([_item(model, item, field, asked.strict) for item, _, field in entries], np.int32)
+    return items[items >= 0], values[items >= 0].astype(np.float32)
 
 
-def _item(model: Model, name: str | None, field: str, strict: bool) -> int:
+def _history_frame(view: View, asked: schemas.Asker) -> pl.DataFrame | None:
+    history = _history(view, asked)
+    return history and pl.DataFrame({"item": view.model.ratings.items.take(history[0]), "rating": history[1]})
+
+
+def _visitor(model: Model, user: str | None, items: Positions, values: Values) -> People:
+    ratings = model.ratings
+    interactions = Interactions.of(0 * items, items, values, None, (1, len(ratings.items)), ratings.feedback)
+    own = np.array([-1 if user is None else ratings.users.find(user)], np.int32)
+    return People(pl.Series([user], dtype=pl.String), Histories(interactions, own, model.recent.hidden))
+
+
+def _item(model: Model, name: str | None, field: str, strict: bool = False) -> int:
     with blaming(field):  # a title that two items share
         position = names.find_item(model.ratings, name)
     if position < 0 and strict:
@@ -208,7 +256,7 @@ def _item(model: Model, name: str | None, field: str, strict: bool) -> int:
 
 def _require_user(model: Model, user: str) -> None:
     """Without the library's "did you mean", which would name other users, deleted ones among them."""
-    if model.people(user).histories.own[0] < 0 and user_id(model.ratings, user) not in model.recent.events:
+    if person(model, user).histories.own[0] < 0 and user_id(model.ratings, user) not in model.recent.events:
         raise Refused("user", f"there is no user {user!r}.", 404)
 
 

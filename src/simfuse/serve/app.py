@@ -1,8 +1,7 @@
-"""The routes. Quick lists are made on the event loop, and all else in threads, so that nothing slow stalls them."""
+"""The routes. Their work is done in threads, so that a slow request does not stall the quick ones."""
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,15 +22,13 @@ from simfuse.serve import answers, schemas
 from simfuse.serve.guard import Guard, refusal
 from simfuse.serve.live import AVAILABLE, Live, View
 from simfuse.serve.metrics import Metrics
+from simfuse.serve.quick import QuickLists
 from simfuse.serve.schemas import Items
 from simfuse.serve.state import is_blank
 
 Result = TypeVar("Result")
 
 _STATIC = Path(__file__).parent / "static"
-_QUICK_SECONDS = 0.003
-_QUICK_HISTORY = 2000
-_QUICK_LENGTH = 100
 _QUERY_THREADS = 8
 _BATCH = Body(max_length=schemas.MOST_IN_A_BATCH)
 
@@ -57,35 +54,22 @@ def create_app(live: Live, key: str | None, metrics: Metrics) -> Guard:
         document = app.openapi()
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}]
-    return Guard(app, key, metrics)
+    return Guard(QuickLists(app, live), key, metrics)
 
 
 def _add_queries(app: FastAPI, live: Live) -> None:
     get, post = (partial(verb, response_model_exclude_none=True) for verb in (app.get, app.post))
     threads = ThreadPoolExecutor(_QUERY_THREADS, "query")
-    usual_seconds = 0.0  # of a plain list; a method may be too slow for the event loop
 
     async def ask(answer: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(
             threads, answer, await live.view(), *arguments
         )
 
-    def timed_list(model: Model, user: str | None, n: int) -> answers.Rows:
-        nonlocal usual_seconds
-        started = time.thread_time()
-        rows = answers.plain_list(model, user, n)
-        usual_seconds += (time.thread_time() - started - usual_seconds) / 16
-        return rows
-
     @get("/recommend", response_model=Items[schemas.Listed])
-    async def recommend(request: Request, asked: Annotated[schemas.ListQuery, Query()]) -> Any:
+    async def recommend(asked: Annotated[schemas.ListQuery, Query()]) -> Any:
         """The best items for a user, for someone's `liked` items, or for a newcomer."""
-        if not request.query_params.keys() <= {"user", "n"}:
-            return {"items": await ask(answers.recommend, asked)}
-        model = (await live.view()).model
-        if usual_seconds < _QUICK_SECONDS and asked.n <= _QUICK_LENGTH and _is_light(model, asked.user):
-            return {"items": timed_list(model, asked.user, asked.n)}
-        return {"items": await ask(lambda view: timed_list(view.model, asked.user, asked.n))}
+        return {"items": await ask(answers.recommend, asked)}
 
     @post("/recommend", response_model=Items[schemas.Listed])
     async def recommend_for_history(asked: schemas.ListBody) -> Any:
@@ -95,7 +79,7 @@ def _add_queries(app: FastAPI, live: Live) -> None:
     @get("/predict", response_model=schemas.Prediction)
     async def predict(asked: Annotated[schemas.PredictQuery, Query()]) -> Any:
         """A predicted rating, or a score on clicks."""
-        return (await ask(answers.predict, [asked], asked.distribution, asked.strict))[0]
+        return await ask(answers.predict_one, asked)
 
     @post("/predict", response_model=Items[schemas.Prediction])
     async def predict_pairs(asked: schemas.PredictBody) -> Any:
@@ -136,12 +120,6 @@ def _add_queries(app: FastAPI, live: Live) -> None:
     async def user_history(id: schemas.Name, n: schemas.Length = 100) -> Any:
         """A user's highest ratings or strengths, among the items that the model knows."""
         return {"items": await ask(answers.seen_by, id, n)}
-
-
-def _is_light(model: Model, user: str | None) -> bool:
-    row, starts = model.ratings.users.find(user), model.ratings.interactions.events.starts
-    trained = int(starts[row + 1] - starts[row]) if row >= 0 else 0
-    return trained + 10 * len(model.recent.events.get(str(user), ())) <= _QUICK_HISTORY
 
 
 def _add_writes(app: FastAPI, live: Live) -> None:
@@ -245,8 +223,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
         field = "".join(steps).removeprefix(".")
         return refusal(422, field, f"{field}: {first['msg']}.")
     if isinstance(error, HTTPException):
-        field = "body" if error.status_code in (400, 413) else None
-        return refusal(error.status_code, field, str(error.detail), error.headers)
+        about_body = error.status_code in (400, 413)
+        return refusal(error.status_code, "body" if about_body else None, str(error.detail), error.headers)
     if isinstance(error, sqlite3.OperationalError):
         status = 503 if error.sqlite_errorname.startswith("SQLITE_BUSY") else 507
         return refusal(status, None, f"The state folder cannot be written ({error}): send this again later.")

@@ -50,9 +50,6 @@ class Guard:
         self._key = key and key.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         started, path, received = time.perf_counter(), scope["path"], 0
         policy = _POLICY + _SWAGGER_NEEDS if path == "/docs" else _POLICY
 
@@ -90,7 +87,8 @@ class Guard:
         length = int(headers.get(b"content-length", 0))
         if length > MOST_BODY_BYTES:
             return refusal(413, "body", _TOO_LARGE)
-        if length and not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
+        has_body = length or b"transfer-encoding" in headers
+        if has_body and not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
             return refusal(415, "Content-Type", "Send the body as `Content-Type: application/json`.")
         return None
 

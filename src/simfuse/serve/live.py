@@ -12,7 +12,7 @@ from simfuse.data.catalogue import Catalogue
 from simfuse.data.interactions import Feedback
 from simfuse.errors import SimfuseError
 from simfuse.methods.popular import Popular
-from simfuse.model.events import LARGEST_VALUE, checked_events, unrepeated, user_id
+from simfuse.model.events import ANY_SCALE, checked_events, unrepeated, user_id
 from simfuse.model.model import Model
 from simfuse.model.scorer import Scorer
 from simfuse.serve.log import Head, Log
@@ -43,8 +43,7 @@ class View(NamedTuple):
 
     @property
     def scale(self) -> dict[str, float]:
-        low, high = self.head.scale or (-LARGEST_VALUE, LARGEST_VALUE)
-        return {"low": low, "high": high}
+        return dict(zip(ANY_SCALE, self.head.scale, strict=True)) if self.head.scale else ANY_SCALE
 
     @property
     def pending(self) -> int:

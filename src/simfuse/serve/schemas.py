@@ -234,7 +234,9 @@ class Explanation(BaseModel):
 
 class Accepted(BaseModel):
     accepted: int
-    ignored: int = Field(0, description="Repeated ids, and events that the model's options leave out.")
+    ignored: int = Field(
+        default=0, description="Repeated ids, and events that the model's options leave out."
+    )
 
 
 class Health(BaseModel):

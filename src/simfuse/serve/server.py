@@ -141,7 +141,7 @@ def _serve(worker: _Worker, live: Live) -> None:
         timeout_graceful_shutdown=10,
     )
     # Uvicorn raises the signal again after its shutdown, and the default action would skip our own.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a child would inherit SIG_IGN, and never stop
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     uvicorn.Server(config).run([worker.listener])
 

@@ -137,7 +137,7 @@ def exported(folder: Path) -> pl.DataFrame:
     )
     events = ratings.to_events()
     if ratings.explicit:  # the order of `merge`: a rating over none, then the latest, then the last
-        order = [pl.col("value").is_not_null(), *events.select(pl.selectors.matches("time")).columns]
+        order = [pl.col("value").is_not_null(), *([pl.col("time")] if "time" in events else [])]
         events = events.sort("user", "item", *order, maintain_order=True)
         events = events.unique(["user", "item"], keep="last", maintain_order=True)
     return events.rename({"value": "rating" if ratings.explicit else "quantity"})

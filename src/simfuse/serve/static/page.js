@@ -50,7 +50,7 @@ async function listFor(whom) {
       "li",
       { "data-item": row.item },
       named(row, row.why[0].toUpperCase() + row.why.slice(1)),
-      row.prediction != null && figure(row.prediction.toFixed(1), "Predicted rating"),
+      row.prediction != null && figure(`${row.prediction.toFixed(1)} ★`, "Predicted rating"),
       element("button", { "aria-label": `Why ${titleOf(row)}?`, onclick: () => explain(whom, row) }, "Why?"),
     ),
   );

@@ -7,7 +7,8 @@ const SOURCES = [
   { style: "items", kinds: ["similar-item", "joint", "repeat"], name: "This user, similar items" },
   { style: "both", kinds: ["similar-both"], name: "Similar users, similar items" },
 ];
-const SHOWN = 5; // users, and items
+const SHOWN = 5;
+const phone = matchMedia("(max-width: 760px)");
 
 const total = (rows) => rows.reduce((sum, row) => sum + row.contribution, 0);
 const size = (rows) => rows.reduce((sum, row) => sum + Math.abs(row.contribution), 0);
@@ -38,7 +39,7 @@ function strongest(own, both, key, except) {
 
 function matrix([byUser, byItem, byBoth], value, target, asker) {
   const users = strongest(byUser.rows, byBoth.rows, "user");
-  const items = strongest(byItem.rows, byBoth.rows, "item", target.item);
+  const items = strongest(byItem.rows, byBoth.rows, "item", target.item).slice(0, phone.matches ? 3 : SHOWN);
   const cell = (source, matches) => {
     const rows = source.rows.filter(matches);
     if (!rows.length) return element("td", { class: source.style });
@@ -93,7 +94,7 @@ function bars(sources, rest) {
         name,
         rows,
         element("div", { class: "bar" }, element("i", { "--share": total(rows) / widest })),
-        element("small", {}, rows.length ? `Strongest of ${rows.length}: ${rows[0].text}` : "No part in this one."),
+        element("small", {}, rows.length ? `Strongest: ${rows[0].text}` : "No part in this one."),
       ),
     ),
   );
