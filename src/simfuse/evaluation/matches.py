@@ -64,7 +64,7 @@ def evaluate_matches(
     pairs = _labelled(entries, tested, test is not None)
     matchers = {
         name: Matcher(model, candidates=candidates)
-        for name, model in (models or {registry.DEFAULT: None}).items()
+        for name, model in (models or {registry.DEFAULT: registry.DEFAULT}).items()
     }
     rows = [
         {"model": name} | row

@@ -139,7 +139,7 @@ def pattern(rows: NDArray[Any], columns: NDArray[Any], height: int, width: int) 
     return Sparse(starts, (keys % width).astype(np.uint32), np.ones(len(keys), np.float32), width)
 
 
-def shown(values: Values) -> pl.Series:
+def shown(values: NDArray[Any]) -> pl.Series:
     """By way of text, so that 0.7 is not shown as 0.699999988."""
     return pl.Series(values).cast(pl.String).cast(pl.Float64)
 

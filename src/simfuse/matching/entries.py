@@ -47,6 +47,8 @@ class Entries:
             roster = sided(roster, _union(answers.users, reverse.items), _union(answers.items, reverse.users))
         elif roster is not None:
             roster = members(roster)
+            if _overlap(_union(answers.users, answers.items), Ids(roster["user"])) == 0:
+                raise SimfuseError("The groups file names nobody in the data: check its column of users.")
             if roster["group"].n_unique() == 1 and roster["group"][0]:
                 raise SimfuseError(
                     "People match across groups, but there is only one: leave out that column."

@@ -108,11 +108,16 @@ class Places:
     def meets(self, pools: Positions | int, groups: Positions | int, people: NDArray[Any]) -> Mask:
         """For each pair, whether someone of that pool and group may meet that person."""
         inside: Mask = (self.pool[people] != LEFT_OUT) & ((pools == self.pool[people]) | (pools == ANY))
-        return inside & (groups != self.group[people])
+        inside &= groups != self.group[people]
+        return inside
+
+    def keys(self) -> NDArray[Any]:
+        """A number for each person that those of the same pool and group share."""
+        return self.pool.astype(np.int64) << 32 | self.group
 
     def circles(self) -> NDArray[Any]:
-        """A number for each person that those of the same pool and group share."""
-        return np.unique(self.pool.astype(np.int64) << 32 | self.group, return_inverse=True)[1]
+        """The `keys`, counted from 0."""
+        return np.unique(self.keys(), return_inverse=True)[1]
 
     def guess(self, answered: Sparse, groups: NDArray[Any]) -> tuple[Positions, Positions]:
         """Where newcomers belong: in the pool that they answered most, and the group that they answered least."""

@@ -66,6 +66,8 @@ class Matcher:
         with using(threads, cluster):
             entries = (data if isinstance(data, Entries) else Entries.read(data, **options)).aligned()
             askers, others = _places(entries)
+            if not np.isin(askers.pool[askers.pool != LEFT_OUT], others.pool).any():
+                raise SimfuseError("No pool has people of both sides: list both in the groups file.")
             forward = backward = Direction.fit(self.method, entries.answers, others.circles())
             if entries.reverse is not None:
                 backward = Direction.fit(self.method, entries.reverse, askers.circles())
@@ -116,6 +118,8 @@ class Matcher:
 
     def assign(self, *, exclude: Any = None) -> pl.DataFrame:
         """A stable assignment within capacities: a row for each pair, then one for each person left over."""
+        if any(self.ratings.users.find(name) < 0 for name in self.recent.events):
+            return self.refit().assign(exclude=exclude)  # so that new people take part
         sides, excluded, users, items = self.sides, self._excluded(exclude), *self._ids()
         firsts, seconds = assignment.assign(sides, excluded)
         if sides.shared:  # the group that the file names first goes in the first column
@@ -234,13 +238,6 @@ class Matcher:
     def model(self) -> Model:
         """The first side's one-way model."""
         return self.sides.forward.model
-
-    @model.setter
-    def model(self, model: Model) -> None:
-        """For the same model with other titles."""
-        sides, forward = self.sides, replace(self.sides.forward, model=model)
-        backward = forward if sides.shared else sides.backward
-        self._fitted = self.entries, replace(sides, forward=forward, backward=backward)
 
     @property
     def recent(self) -> Recent:

@@ -15,7 +15,7 @@ from simfuse.kernels.sparse import Sparse
 Verdicts = NDArray[np.int8]
 YES, NO = 1, -1  # and 0 for neither
 
-_STEEPNESS = 1.7  # with this, the logistic curve follows the normal distribution
+_HALF_SCALE = 2.5  # how many standard deviations lie between a rater's average and either end
 
 
 def answers_in(interactions: Interactions) -> Sparse:
@@ -31,7 +31,7 @@ def rank_strengths(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def logistic(values: NDArray[Any]) -> Floats:
-    return 0.5 + 0.5 * np.tanh(values / 2, dtype=np.float64)
+    return np.asarray(0.5 + 0.5 * np.tanh(values / 2), np.float64)
 
 
 @dataclass(frozen=True)
@@ -77,4 +77,7 @@ class Scale:
         varies = squares > 1e-9 * self.variance
         variances = np.where(varies, (squares + self.variance) / (rated.lengths() + 1), self.variance)
         centres = np.where(varies, means, self.mean)
-        return logistic(_STEEPNESS * (ratings - centres[rows]) / np.sqrt(variances[rows]))
+        heights = (ratings - centres[rows]) / (_HALF_SCALE * np.sqrt(variances[rows]))
+        # A straight line keeps the gaps that the market model needs. It bends only at its ends, to keep order.
+        standings: Floats = 0.5 + 0.5 * heights / (1 + heights**8) ** (1 / 8)
+        return standings

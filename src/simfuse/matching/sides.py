@@ -79,11 +79,9 @@ class Sides:
     @cached_property
     def reach(self) -> Offsets:
         """How many people the groups let each asker meet."""
-        pools, groups, circles = self.askers.pool, self.askers.group, self.askers.circles()
-        firsts = np.unique(circles, return_index=True)[1]
-        counts = np.array([len(self.others.open_to(pools[first], groups[first])) for first in firsts])
-        reach: Offsets = counts[circles]
-        return reach
+        askers, others = self.askers, self.others
+        in_pool = _occurrences(askers.pool, others.pool) - _occurrences(askers.keys(), others.keys())
+        return np.where(askers.pool == LEFT_OUT, 0, in_pool)
 
     def places_of(self, asked: People) -> tuple[Positions, Positions]:
         """Each asker's pool and group. A newcomer's are guessed from their answers."""
@@ -113,12 +111,15 @@ class Sides:
         if not include_seen:
             answered = answers_in(asked.histories.interactions)
             banned.append((answered.rows(), answered.columns.astype(np.int32)))
+        pools, groups = self.places_of(asked)
         for asker, other in [("user", "item"), ("item", "user")][: 1 + self.shared] if len(excluded) else ():
-            pairs = excluded.drop_nulls().join(numbered(asked, asker), on=asker)
+            named = excluded.join(numbered(asked, asker), on=asker)
+            pools[named.filter(pl.col(other).is_null())["row"].to_numpy()] = LEFT_OUT
+            pairs = named.drop_nulls()
             banned.append((pairs["row"].to_numpy(), people.locate(pairs[other])))
         rows, items = map(np.concatenate, zip(*banned, strict=True))
         barred = pattern(rows, items, len(own), len(people))
-        return Rules(*self.places_of(asked), self.others, self.available(excluded), barred)
+        return Rules(pools, groups, self.others, self.available(excluded), barred)
 
     def candidates(self, asked: People, rules: Rules, size: int | None) -> tuple[Positions, Positions]:
         """The pairs worth scoring, in order: all that are allowed, in a small market or without a `size`.
@@ -164,6 +165,11 @@ class Sides:
         return Scored(rows, columns, forward, self.backward.preferences(others, columns, asked, rows))
 
 
+def _occurrences(wanted: NDArray[Any], among: NDArray[Any]) -> Offsets:
+    ordered = np.sort(among)
+    return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted, "left")
+
+
 class _Search(NamedTuple):
     scorer: Scorer
     histories: Histories
@@ -176,6 +182,7 @@ def _search_block(search: _Search, askers: Positions) -> Sparse:
     """The candidates of askers who share a pool and a group."""
     rules, width = search.rules, len(search.rules.available)
     reachable = rules.others.open_to(rules.pools[askers[0]], rules.groups[askers[0]])
+    rows: NDArray[Any]
     if len(reachable) <= 2 * search.size:
         rows, items = np.repeat(np.arange(len(askers)), len(reachable)), np.tile(reachable, len(askers))
     else:
