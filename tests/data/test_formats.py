@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simfuse import SimfuseError, read
-from simfuse.data import delimited, limits, source
+from simfuse.data import delimited, frames, limits, source
 
 pytestmark = pytest.mark.usefixtures("either_size")
 
@@ -254,3 +254,12 @@ def test_an_id_unlike_the_first_thousand_keeps_its_spelling(late, file):
     )
     assert set(map(str, ratings.users.values)) == {*map(str, range(1200)), late.strip()}
     assert ratings.items.values.to_list() == [0, 1, *range(7919, 1200 * 7919, 7919)]
+
+
+@pytest.mark.parametrize("odd", ['"quoted"', " padded ", "two\nlines", "old\rMac"])
+def test_a_long_frame_keeps_its_text(odd, monkeypatch):
+    monkeypatch.setattr(frames, "_MANY_ROWS", 0)
+    frame = pl.DataFrame(
+        {"user": ["a", odd, None, ""], "item": pl.Series(list("xyzz"), dtype=pl.Categorical)}
+    )
+    assert set(rows(frame)) == {("a", "x", 1), (odd, "y", 1)}

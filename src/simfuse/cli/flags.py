@@ -6,6 +6,7 @@ Nothing under cli/ imports NumPy, Numba or Polars at the top of a file, so that 
 import inspect
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -114,16 +115,17 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 def _check_output(values: dict[str, Any]) -> None:
     """Refuse to write a result over one of the files that it is made from."""
     output = values.get("output")
-    if not (isinstance(output, Path) and output.is_file()) or output.suffix == ".simfuse":
+    if not (isinstance(output, Path) and output.is_file()):
+        return
+    if output.suffix == ".simfuse" and not values.get("format"):  # a refit may replace its own model
         return
     for name, value in values.items():
-        if (
-            name != "output"
-            and isinstance(value, str | Path)
-            and os.path.exists(value)
-            and output.samefile(value)
-        ):  # noqa: PTH110
-            raise SimfuseError(f"Writing to {output} would overwrite an input: choose another name.")
+        with suppress(OSError, ValueError):  # most values name no file
+            if name != "output" and isinstance(value, str | Path) and output.samefile(value):
+                break
+    else:
+        return
+    raise SimfuseError(f"Writing to {output} would overwrite an input: choose another name.")
 
 
 def _parameters(group: type) -> list[inspect.Parameter]:
@@ -131,7 +133,8 @@ def _parameters(group: type) -> list[inspect.Parameter]:
     for setting in fields(group):
         names = filter(None, [setting.metadata.get("short"), "--" + setting.name.replace("_", "-")])
         option = typer.Option(*names, help=setting.metadata["help"], metavar=setting.metadata["metavar"])
-        annotation = Annotated[hints[setting.name], option]  # type: ignore[valid-type]
+        kind = hints[setting.name]
+        annotation = Annotated[kind, option]  # type: ignore[valid-type]
         parameters.append(
             inspect.Parameter(
                 setting.name, inspect.Parameter.KEYWORD_ONLY, default=setting.default, annotation=annotation

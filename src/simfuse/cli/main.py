@@ -1,6 +1,7 @@
 """The `simfuse` command. A user's mistake exits with 2 and one sentence."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ from simfuse.cli.paper import paper
 from simfuse.cli.serve import export, serve
 from simfuse.errors import SimfuseError
 
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     queries.recommend,
     queries.predict,
     queries.similar,

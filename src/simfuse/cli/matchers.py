@@ -58,7 +58,7 @@ def open_matcher(
     candidates = market.pop("candidates", None)
     chosen_method(fitting)  # imports a user's own method, which a saved file may name
     saved = load(source) if is_saved(source) else None
-    method = chosen_method(fitting, saved and saved.method)
+    method = chosen_method(fitting, saved.method if saved else None)
     if saved is None:
         matcher = Matcher(method).fit(source, **market, **given(reading))
     elif not isinstance(saved, Matcher):

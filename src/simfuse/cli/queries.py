@@ -130,7 +130,7 @@ def explain(
     from simfuse.model.names import find_item
 
     model = open_model(source, fitting, reading)
-    target = model.ratings.items.take([find_item(model.ratings, item, strict=True)])
+    target = model.ratings.items.values.slice(find_item(model.ratings, item, strict=True), 1)
     rows = model.explain(user, item, of, history=history or liked or None, strict=history is None)
     if not for_a_person(output):
         emit(rows, output)

@@ -12,10 +12,11 @@ from simfuse.data import limits
 from simfuse.data.coded import Coded
 from simfuse.data.delimited import TOP_ROWS
 from simfuse.data.ids import id_text
-from simfuse.data.scanning import Kinds
+from simfuse.data.scanning import Kinds, encode
 from simfuse.data.source import Source
 from simfuse.errors import SimfuseError, did_you_mean
 
+_MANY_ROWS = 200_000
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
@@ -40,11 +41,16 @@ class Framed:
             frame = self._frame.slice(skip).select(pl.nth(list(kinds))).collect()
         except _DAMAGE as error:
             raise _damaged(self.name, error) from None
-        return {column: Coded(values) for column, values in zip(kinds, frame, strict=True)}
+
+        def coded(values: pl.Series) -> Coded:
+            worded = values.dtype in (pl.String, pl.Categorical, pl.Enum)
+            return encode(values) if worded and len(values) > _MANY_ROWS else Coded(values)
+
+        return dict(zip(kinds, map(coded, frame), strict=True))
 
     def filled_cells(self, skip: int, width: int) -> pl.DataFrame:
         columns = [
-            column.values for column in self.load(skip, width, dict.fromkeys(range(width), "text")).values()
+            column.rows() for column in self.load(skip, width, dict.fromkeys(range(width), "text")).values()
         ]
         parts = []
         for at, cells in enumerate(columns):

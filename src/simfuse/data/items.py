@@ -52,8 +52,8 @@ def _item_column(table: Table, keys: dict[int, str], options: ReadOptions) -> in
             return found[0]
     # An `artist` beside a `track_id` is an attribute: ids do not repeat.
     unique = [at for at in table.columns if len(set(table.cells(at))) > 0.9 * len(table.cells(at))]
-    for likely in ({key for key in names.ITEMS if key.endswith("id")} | {"id"}, names.ITEMS):
-        if found := [column for column in unique or table.columns if keys[column] in likely]:
+    for tier in ({key for key in names.ITEMS if key.endswith("id")} | {"id"}, names.ITEMS):
+        if found := [column for column in unique or table.columns if keys[column] in tier]:
             return found[0]
     named = by_name(table, "item", [at for at in table.columns if keys[at] not in names.TITLES])
     return named if named is not None else next((at for at in table.columns if keys[at]), table.columns[0])

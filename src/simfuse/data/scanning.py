@@ -18,6 +18,8 @@ from simfuse.kernels.scan import Dictionary, Fields, Irregular
 Kind = Literal["text", "integer", "number", "moment"]  # a moment is a date and time as ISO 8601 writes them
 Kinds = Mapping[int, Kind]
 
+_ROWS_AT_ONCE = 100_000
+
 
 def scan(blocks: Iterable[Fields], kinds: Kinds, size: int, name: str) -> dict[int, Coded]:
     """This thread splits the blocks, and others take a column each. `size` is roughly the bytes to come.
@@ -38,6 +40,18 @@ def scan(blocks: Iterable[Fields], kinds: Kinds, size: int, name: str) -> dict[i
             limits.check(name, rows, limits.ROWS, "rows")
         ends = [worker.submit(column.finish) for column, worker in zip(columns, cycle(workers))]
         return {position: end.result() for position, end in zip(kinds, ends, strict=True)}
+
+
+def encode(texts: pl.Series) -> Coded:
+    """A long column of text in memory. The kernel finds its distinct values several times faster than Polars."""
+    column = _Column(0, "text")
+    for start in range(0, len(texts), _ROWS_AT_ONCE):
+        part = texts.slice(start, _ROWS_AT_ONCE).cast(pl.String).fill_null("")
+        block = part.str.join("\n").cast(pl.Binary).item() + b"\n"
+        if b"\r" in block or (fields := Fields(block, "\n", False, 1)).rows != len(part):
+            return Coded(texts)
+        column.extend(fields, len(texts))
+    return column.finish()
 
 
 class _Column:

@@ -57,13 +57,25 @@ class Source:
         """The content, out of its gzip, bzip2, xz or zip wrapping."""
         try:
             with ExitStack() as stack:
-                file = stack.enter_context(self.path.open("rb") if self.path else io.BytesIO(self._piped))
+                file: Any = stack.enter_context(
+                    self.path.open("rb") if self.path else io.BytesIO(self._piped)
+                )
                 stream, total = stack.enter_context(self._unpacked(file)), 0
                 while block := stream.read(size or BLOCK_BYTES):
                     total += len(block)
                     limits.check_expansion(self.name, self.size, total)
                     yield block
-        except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except SimfuseError:
+            raise
+        except (
+            OSError,
+            EOFError,
+            RuntimeError,
+            ValueError,
+            zlib.error,
+            lzma.LZMAError,
+            zipfile.BadZipFile,
+        ) as error:
             raise SimfuseError(f"{self.name} is damaged or cut short ({error}); get a fresh copy.") from None
 
     def _unpacked(self, file: IO[bytes]) -> Any:

@@ -54,7 +54,7 @@ class Table:
             stated = {key(name) for name in expected if name and not name.isdigit()}
             self._skip = _find_start(grid.top, set() if is_header else stated | KNOWN, is_list)
             self.title_rows = sum(map(any, grid.top[: self._skip]))
-            first, *below = grid.top[self._skip :] or [[]]
+            first, below = next(iter(grid.top[self._skip :]), []), grid.top[self._skip + 1 :]
             found = is_header(first, below) if is_header else _is_header(first, below, stated)
             if first and (options.header == "yes" if options.header else found):
                 header, self._skip = first, self._skip + 1

@@ -78,7 +78,7 @@ def look_up(table: NDArray[Any], codes: Indices) -> NDArray[Any]:
 
 def _unsigned(positions: NDArray[Any]) -> Indices:
     return np.require(
-        positions.view(np.uint32) if positions.dtype == np.int32 else positions, np.uint32, "CW"
+        positions.view(np.uint32) if positions.dtype == np.int32 else positions, np.uint32, ["C", "W"]
     )
 
 

@@ -81,7 +81,7 @@ class Cluster:
 
     def _send(self, array: Any) -> str:
         packed = np.ascontiguousarray(array)
-        name = f"{self._prefix}-{array.dtype}{array.shape}-{xxhash.xxh3_128_hexdigest(packed)}"
+        name = f"{self._prefix}-{array.dtype}{array.shape}-{xxhash.xxh3_128_hexdigest(packed.data)}"
         if name not in self._sent:
             self.client.register_plugin(_Parcel(packed), name)
         self._sent[name] = weakref.ref(array)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simfuse.kernels.jit import Floats, Indices, Mask, Positions, Values, kernel
+from simfuse.kernels.jit import Floats, Indices, Mask, Positions, Values, Whole, kernel
 from simfuse.kernels.lanes import LANES, add_scaled, add_to, lowest_bit, prefetch, vector
 from simfuse.kernels.lists import Eligible, Lists, write_list
 from simfuse.kernels.neighbour_lists import Scoring, shrunk_score
@@ -114,7 +114,9 @@ def _spread_votes(
     listed, count = cost * _SWEPT_PER_LISTED < listed_by.width, np.uint64(0)
     for rated in span(histories.starts, row):
         voter = histories.columns[rated]
-        ahead = listed_by.starts[histories.columns[min(np.int64(rated) + 2, len(histories.columns) - 1)]]
+        ahead = listed_by.starts[
+            histories.columns[min(np.int64(rated) + 2, np.int64(len(histories.columns) - 1))]
+        ]
         for line in range(16, 80, 16):
             prefetch(listed_by.columns, ahead + line)
             prefetch(listed_by.values, ahead + line)
@@ -186,7 +188,7 @@ def _bounds(
 
 @helper
 def _rating_bound(
-    sums: Values, item: int, height: np.float32, most_support: np.float32, k: np.float32
+    sums: Values, item: Whole, height: np.float32, most_support: np.float32, k: np.float32
 ) -> Any:
     """`shrunk`, less the bottom of the scale, for an item whose centre is `height` above it.
 
@@ -251,7 +253,7 @@ def _polled_key(
 
 @helper
 def _poll(
-    histories: Sparse, row: int, similar: Sparse, item: int, scoring: Scoring, marks: Indices, voters: Any
+    histories: Sparse, row: Whole, similar: Sparse, item: Whole, scoring: Scoring, marks: Indices, voters: Any
 ) -> tuple[float, float, bool]:
     """The estimate and Σ s from an item's first k neighbours in the history, and whether there were more."""
     votes = np.uint64(0)
@@ -262,7 +264,7 @@ def _poll(
             break
     total = support = 0.0
     asker, centres = scoring.centres.askers[row], scoring.centres.items
-    for vote in range(min(np.int64(votes), scoring.k)):
+    for vote in range(min(int(np.int64(votes)), scoring.k)):
         voter, similarity = similar.columns[np.uint64(voters[vote])], similar.values[np.uint64(voters[vote])]
         support += similarity
         if scoring.explicit:
@@ -273,7 +275,7 @@ def _poll(
 
 
 @helper
-def _mark(histories: Sparse, row: int, marks: Indices, on: Any) -> None:
+def _mark(histories: Sparse, row: Whole, marks: Indices, on: Any) -> None:
     """Mark each of a history's items with its place there, from 1, or take the marks off."""
     for rated in span(histories.starts, row):
         marks[histories.columns[rated]] = (np.int64(rated) - histories.starts[row] + 1) * on

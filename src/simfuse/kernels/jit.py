@@ -21,6 +21,7 @@ Positions = NDArray[np.int32]  # like Indices, with -1 for "none"
 Values = NDArray[np.float32]
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Whole = int | np.integer[Any]  # kernels widen an index, or make it unsigned, to get better machine code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,7 +44,8 @@ def _compile(function: Function, **options: Any) -> Function:
         if is_jitted(helper) and helper.py_func.__module__ != function.__module__
     }
     function.__qualname__ += f"_{zlib.crc32(' '.join(sorted(helpers)).encode()):x}"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder is writable, so every run compiles
         compiled.enable_caching()
     return cast(Function, compiled)

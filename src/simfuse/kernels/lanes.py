@@ -26,7 +26,7 @@ class Vector(types.Type):
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.count))
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.count))  # type: ignore[no-untyped-call]
 
 
 def _operation(typed: Callable[..., Any]) -> Callable[..., Any]:

@@ -103,7 +103,7 @@ def multiply(
                 found.columns[size], found.values[size] = touched[place] if listed else place, scores[place]
                 size += scores[place] > np.float32(formula.above)
         found.starts[row + 1] = size
-        for place in range(first, min(size, len(overlaps))):
+        for place in range(first, min(int(size), len(overlaps))):
             overlaps[place] = counts[found.columns[place]]
     return int(size)
 
@@ -226,7 +226,7 @@ def _score(
 ) -> Any:
     at = column * len(channels)
     dot = np.float64(sums[np.uint64(at + _DOT)])
-    score = dot * scale * other_scale
+    score: float = dot * scale * other_scale
     if len(channels) > _COUNT:
         n = np.float64(sums[np.uint64(at + _COUNT)])
         under = 1.0

@@ -44,12 +44,12 @@ def lists_from_users(
                 unheard[heard] = entry
                 heard += np.uint64(votes[by_user.columns[entry]] < scoring.k)
             for place in range(heard):
-                entry = np.uint64(unheard[place])
-                item = by_user.columns[entry]
+                vote = np.uint64(unheard[place])
+                item = by_user.columns[vote]
                 touched[count] = item
                 count += votes[item] == 0
                 total, support = (sums[2 * item], sums[2 * item + 1]) if votes[item] else (0.0, 0.0)
-                deviation = by_user.values[entry] - centres.users[user] - centres.items[item]
+                deviation = by_user.values[vote] - centres.users[user] - centres.items[item]
                 sums[2 * item], sums[2 * item + 1] = total + similarity * deviation, support + similarity
                 votes[item] += 1
         for entry in span(eligible.banned.starts, row):

@@ -35,7 +35,7 @@ def announce_compiling() -> AbstractContextManager[Any]:
     """Say once that kernels are being compiled, if any is not in the cache."""
     from numba.core import event
 
-    class Announcer(event.Listener):  # type: ignore[misc]
+    class Announcer(event.Listener):
         said = False
 
         def on_start(self, _: Any) -> None:

@@ -4,10 +4,10 @@ On ten million rows, a library's parser alone takes as long as all of reading ma
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from simfuse.kernels.jit import Floats, Indices, Mask, kernel
+from simfuse.kernels.jit import Floats, Indices, Mask, Whole, kernel
+from simfuse.kernels.lanes import lowest_bit
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -102,7 +102,7 @@ def _split(text: Bytes, marks: Words, edges: Indices, firsts: Indices) -> int:
     for word in range(len(marks)):
         bits = marks[word]
         while bits:
-            at = np.uint64(64 * word) + trailing_zeros(bits)
+            at = np.uint64(64 * word + lowest_bit(np.int64(bits)))
             bits &= bits - _ONE
             edges[fields], firsts[rows] = at + _ONE, fields  # kept only at a line end, which spares a branch
             fields += _ONE
@@ -111,7 +111,7 @@ def _split(text: Bytes, marks: Words, edges: Indices, firsts: Indices) -> int:
 
 
 @kernel
-def _bounds(edges: Indices, firsts: Indices, row: np.uint64, column: int) -> tuple[np.uint64, np.uint64]:
+def _bounds(edges: Indices, firsts: Indices, row: Whole, column: int) -> tuple[np.uint64, np.uint64]:
     field = np.uint64(firsts[row]) + np.uint64(column)
     if field >= firsts[row + _ONE]:
         return _ONE, _ONE
@@ -171,8 +171,8 @@ def _encode(
             if not slots[slot] and (whole or lasts[n] != _PADDING):
                 filled[0] += _ONE
                 slots[slot] = (filled[1] << _HALF) | filled[0]
-                for at in range(whole):
-                    pool[filled[1] + at] = words[start + _WORD * at]
+                for word in range(whole):
+                    pool[filled[1] + word] = words[start + _WORD * word]
                 pool[filled[1] + whole] = lasts[n]
                 filled[1] += whole + _ONE
             codes[batch + n] = np.uint32(slots[slot])

@@ -1,7 +1,7 @@
 """What keeps a kernel's fixed costs low: memory that is reused, and helpers that only kernels call."""
 
 import threading
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -14,7 +14,7 @@ _thread = threading.local()
 
 def helper(function: Function) -> Function:
     """Part of a kernel. It cannot allocate, so it counts no references, and compiles in half the time."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+    return register_jitable(_nrt=False, error_model="numpy")(function)
 
 
 def zeros(size: int, dtype: type = np.float32) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """A sparse matrix as three plain arrays. A stored zero is a value like any other."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,17 +31,27 @@ class Sparse(NamedTuple):
     def column_counts(self) -> Offsets:
         return _count(self.columns, self.width)
 
+    def column_sums(self) -> Floats:
+        return _column_sums(self)
+
     def row_means(self) -> Floats:
         """NaN for an empty row."""
         return _row_means(self)
 
     def column_means(self) -> Floats:
         """NaN for an empty column."""
-        counts = self.column_counts()
-        return np.divide(_column_sums(self), counts, out=np.full(self.width, np.nan), where=counts > 0)
+        counts, means = self.column_counts(), np.full(self.width, np.nan)
+        np.divide(self.column_sums(), counts, out=means, where=counts > 0)
+        return means
 
     def with_values(self, values: NDArray[Any]) -> "Sparse":
         return Sparse(self.starts, self.columns, np.ascontiguousarray(values, np.float32), self.width)
+
+    @overload
+    def entries(self, rows: slice) -> tuple[Offsets, slice]: ...
+
+    @overload
+    def entries(self, rows: NDArray[Any]) -> tuple[Offsets, Offsets]: ...
 
     def entries(self, rows: slice | NDArray[Any]) -> tuple[Offsets, slice | Offsets]:
         """The starts of these rows once they are taken out, and where their entries are."""

@@ -62,7 +62,7 @@ def select(scores: Values, indices: Indices, count: int, above: float, k: int, k
         if held > 2 * k + LANES or first + LANES >= count:
             best_first(keys, held)
             if held >= k:
-                held, bar = k, keys[k - 1]
+                held, bar = np.int64(k), keys[k - 1]
                 floor = score_of(bar)
     return int(held)
 

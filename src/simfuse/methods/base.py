@@ -42,7 +42,8 @@ class Method:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        for name, annotation in settings.annotations(type(self)).items():
+        kind: type = type(self)
+        for name, annotation in settings.annotations(kind).items():
             object.__setattr__(self, name, settings.checked(name, getattr(self, name), annotation))
 
     def fit(self, data: Any, *, threads: int | None = None, cluster: Any = None, **reading: Any) -> "Model":

@@ -55,7 +55,7 @@ def event_fading(clock: Learned, interactions: Interactions) -> Values:
     if not clock["half_life"] or interactions.times is None:
         return np.ones(len(interactions.events.columns), np.float32)
     halvings = np.fmax((clock["now"] - interactions.times) / clock["half_life"], 0)
-    return np.exp2(-np.minimum(halvings, _MOST_HALVINGS), dtype=np.float32)
+    return np.asarray(np.exp2(-np.minimum(halvings, _MOST_HALVINGS), dtype=np.float32))
 
 
 def cell_fading(clock: Learned, interactions: Interactions, cells: Sparse) -> Values:

@@ -92,7 +92,7 @@ class Neighbourhood(Method):
         return Centres(learned["user_centres"], learned["item_centres"], askers)
 
     def rate(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
-        return self.rate_variants([self], learned, histories, rows, items)[0]
+        return self.rate_variants([self], learned, histories, rows, items).ravel()
 
     def rate_variants(
         self,
@@ -113,7 +113,7 @@ class Neighbourhood(Method):
         return estimates
 
     def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
-        return self.score_variants([self], learned, histories, rows, items)[0]
+        return self.score_variants([self], learned, histories, rows, items).ravel()
 
     def score_variants(
         self,
@@ -197,7 +197,8 @@ class Neighbourhood(Method):
         shares = np.where(support > 0, self.shares, 0.0)
         if not explicit:
             return shares / [1, 1, self.k]  # the third source has k times the votes
-        return np.divide(shares, support * shares.sum(axis=1, keepdims=True), out=shares, where=shares > 0)
+        np.divide(shares, support * shares.sum(axis=1, keepdims=True), out=shares, where=shares > 0)
+        return shares
 
     def _estimates(self, poll: Poll, sums: Floats, explicit: bool) -> Floats:
         weights = self._weights(sums, explicit)

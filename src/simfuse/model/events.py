@@ -12,11 +12,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.data import names
+from simfuse.data.coded import Complain
 from simfuse.data.feedback import parse_values, weigh_events
 from simfuse.data.ids import id_text
 from simfuse.data.ratings import Ratings
 from simfuse.data.table import is_file, read_table
-from simfuse.data.values import Complain, parse_times
+from simfuse.data.values import parse_times
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.methods.base import Learned
 from simfuse.model.recent import EVENT_SCHEMA

@@ -14,7 +14,7 @@ from simfuse.kernels.executor import blocks_of, map_blocks
 from simfuse.kernels.jit import Floats, Positions
 from simfuse.kernels.sparse import group
 from simfuse.methods.neighbourhood import Neighbourhood
-from simfuse.methods.results import Estimates
+from simfuse.methods.results import Estimates, Source
 from simfuse.model import distribution, names
 from simfuse.model.frames import Frames
 from simfuse.model.people import people_in
@@ -85,5 +85,5 @@ def _audience_block(job: _Audience, block: slice) -> Floats:
     rows = np.flatnonzero(wanted).astype(np.int32)
     estimates = job.scorer.scores(histories, rows, np.full(len(rows), job.item, np.int32))
     scores = np.full(len(histories), -np.inf)
-    scores[rows] = np.where(estimates.source, np.nan, estimates.value)
+    scores[rows] = np.where(estimates.source == Source.MODEL, estimates.value, np.nan)
     return scores

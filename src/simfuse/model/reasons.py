@@ -73,8 +73,8 @@ def strongest(scorer: Scorer, histories: Histories, rows: Positions, items: Posi
         np.maximum.at(largest, trace.pair, trace.contribution)
         trace = trace.where(trace.contribution == largest[trace.pair])
         explained, first = np.unique(trace.pair, return_index=True)
-        for whole, part in zip(best[1:], trace[1:], strict=True):
-            whole[pairs.start + explained] = part[first]
+        for name in Trace._fields[1:]:
+            getattr(best, name)[pairs.start + explained] = getattr(trace, name)[first]
     return best
 
 

@@ -46,7 +46,7 @@ class Scorer:
             fallback = self.method.fall_back(self.learned, histories, rows[gaps], items[gaps])
             value, source = value.copy(), source.copy()
             for whole, part in zip((value, source, low, high), fallback, strict=True):
-                if whole is not None:
+                if whole is not None and part is not None:
                     whole[gaps] = part
         if low is None or high is None:
             return Estimates(self._clipped(value), source)

@@ -95,8 +95,8 @@ Pairs = tuple[Learned, Histories, Positions, Positions]
 def _only(pairs: Pairs, block: slice) -> Pairs:
     """A block of the pairs, with just the histories that it names."""
     learned, histories, rows, items = pairs
-    named, rows = np.unique(rows[block], return_inverse=True)
-    return learned, histories.take(named), rows.astype(np.int32), items[block]
+    named, places = np.unique(rows[block], return_inverse=True)
+    return learned, histories.take(named), places.astype(np.int32), items[block]
 
 
 def _score_block(pairs: Pairs, block: slice) -> Values:

@@ -39,7 +39,7 @@ _CLOSENESS_POWER = 6
 def learn_tables(chosen: Sparse, explicit: bool) -> Learned:
     """What `kernels.fuse.Tables` holds, and the `raters` and scales that find a history's similar users."""
     lengths, counts = chosen.lengths(), chosen.column_counts()
-    totals = np.nan_to_num(chosen.column_means()) * counts
+    totals = chosen.column_sums()
     user_scale, item_scale = np.maximum(lengths, 1) ** -0.25, (totals + _ITEM_DAMPING) ** -0.5
     values = np.repeat(user_scale.astype(np.float32), lengths)
     values *= chosen.values
@@ -81,7 +81,7 @@ def head_size(cells: Sparse) -> int:
 
 
 def _shares(counts: NDArray[Any], limit: int) -> Values:
-    return (limit / np.maximum(counts, limit)).astype(np.float32)
+    return np.asarray(limit / np.maximum(counts, limit), np.float32)
 
 
 def _joint_weights(votes: Sparse, head_place: Positions, size: int) -> NDArray[np.int16]:

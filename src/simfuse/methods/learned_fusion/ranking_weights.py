@@ -42,7 +42,7 @@ _LOG_LENGTHS, _PLACES = np.log1p(LENGTHS), np.arange(len(LENGTHS))
 def blend(lengths: NDArray[Any]) -> Floats:
     """Histories × LENGTHS: the share that each row of weights has in each history."""
     places = np.interp(np.log1p(lengths), _LOG_LENGTHS, _PLACES)
-    return np.maximum(1 - np.abs(places[:, None] - _PLACES), 0)
+    return np.asarray(np.maximum(1 - np.abs(places[:, None] - _PLACES), 0))
 
 
 def learn_weights(chosen: Sparse, explicit: bool) -> Floats:

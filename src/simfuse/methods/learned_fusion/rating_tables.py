@@ -85,7 +85,7 @@ def from_latest(rated: Sparse, fading: Values) -> Values:
     """Fading counted back from each row's latest rating, so that someone who was away keeps their taste."""
     lengths = rated.lengths()
     latest = np.maximum.reduceat(fading, rated.starts[:-1][lengths > 0])
-    return fading / np.repeat(latest, lengths[lengths > 0])
+    return np.asarray(fading / np.repeat(latest, lengths[lengths > 0]))
 
 
 def _unit(rated: Sparse, fading: Values, biases: Learned) -> float:
@@ -114,7 +114,7 @@ def _trust(rated: Sparse, item_biases: Floats, spreads: Floats) -> Floats:
 
 
 def _column_sums(matrix: Sparse, values: NDArray[np.floating]) -> Floats:
-    return np.nan_to_num(matrix.with_values(values).column_means()) * matrix.column_counts()
+    return matrix.with_values(values).column_sums()
 
 
 def _index(by_user: Sparse) -> Sparse:

@@ -1,10 +1,11 @@
 """Takes a predicted rating apart into its biases, and the neighbours' ratings behind each source."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from simfuse.kernels.jit import Floats
+from simfuse.kernels.jit import Floats, Values
 from simfuse.kernels.joint import LEVEL
 from simfuse.kernels.sources import LONGEST_ROW, TABLE_STEP, USERS_FOR_BOTH
 from simfuse.kernels.sparse import Sparse
@@ -43,13 +44,12 @@ def trace_of(learned: Learned, asked: Asked) -> Trace:
 def _votes(learned: Learned, asked: Asked, residuals: Sparse, worths: Floats) -> Iterator[Trace]:
     """One pair's votes, a source at a time. `worths` turns a source's mean residual into a rating."""
 
-    def rows(
-        kind: Kind, weights: Floats, votes: Floats, users: Floats, items: Floats, ratings: Floats
-    ) -> Trace:
+    def rows(kind: Kind, weights: Floats, votes: Values, users: Any, items: Any, ratings: Values) -> Trace:
         return Trace.of(weights * 0, kind, weights * votes, users, items, ratings, weights)
 
-    def shared_out(name: int, weights: Floats) -> Floats:
-        return worths[name] * weights / (weights.sum(dtype=np.float64) + source.DAMPINGS[name - source.USERS])
+    def shared_out(name: int, weights: Floats | Values) -> Floats:
+        support = weights.sum(dtype=np.float64) + source.DAMPINGS[name - source.USERS]
+        return np.asarray(worths[name] * weights / support)
 
     target, history = asked.items[0], asked.rated
     voters = vote(learned, asked, residuals, asked.pairs(), np.zeros((1, 3, 2)))

@@ -69,7 +69,7 @@ def _rounds(rated: Sparse, fading: Values, fades: bool) -> Iterator[tuple[Eviden
     random = np.random.default_rng(0)
     share = _WANTED * _FOLDS / (fading.sum(dtype=np.float64) + 1)
     users = np.flatnonzero(random.random(rated.height) < max(share, _FEWEST_USERS / (rated.height + 1)))
-    entries = np.asarray(rated.entries(users)[1])
+    entries = rated.entries(users)[1]
     lengths = rated.lengths()[users]
     chances = fading[entries] * np.minimum(_MOST_FROM_ONE_USER / np.repeat(lengths, lengths), 1)
     entries = entries[random.random(len(entries)) < chances]
