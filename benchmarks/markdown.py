@@ -19,3 +19,10 @@ def print_tables(*tables: Callable[[], Rows]) -> None:
 
 def _cell(value: object) -> str:
     return f"{value:.4f}" if isinstance(value, float) else "–" if value is None else str(value)
+
+
+def seconds(value: float) -> str:
+    """A time to about three figures."""
+    if value < 1:
+        return f"{value * 1e3:.3g} ms"
+    return f"{value:.3g} s" if value < 1000 else f"{value:.0f} s"
