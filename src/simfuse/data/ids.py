@@ -73,6 +73,8 @@ class Ids:
 
     def find(self, value: object) -> int:
         """The position of one id, or -1. "17850.0" finds 17850, unless it is an id itself."""
+        if type(value) is int and self._numbers is not None:
+            return self._find_number(self._numbers, value)
         text = id_text(value)
         position = self._find_exactly(text)
         if position < 0 and (whole := re.match(_WHOLE_DECIMAL, text)):
@@ -83,10 +85,12 @@ class Ids:
         if self._numbers is None:
             position = bisect_left(self.values, text)
             return position if position < len(self) and self.values[position] == text else -1
-        if not _PLAIN_INTEGER.fullmatch(text):
-            return -1
-        position = int(self._numbers.searchsorted(int(text)))
-        return position if position < len(self._numbers) and self._numbers[position] == int(text) else -1
+        return self._find_number(self._numbers, int(text)) if _PLAIN_INTEGER.fullmatch(text) else -1
+
+    @staticmethod
+    def _find_number(numbers: NDArray[np.int64], number: int) -> int:
+        position = int(numbers.searchsorted(number))
+        return position if position < len(numbers) and numbers.item(position) == number else -1
 
     def locate(self, column: pl.Series) -> Positions:
         """`find` for a whole column."""
@@ -102,8 +106,8 @@ class Ids:
             found = found.fill_null(whole.replace_strict(known, places, default=None, return_dtype=pl.Int32))
         return found.fill_null(-1).to_numpy(writable=True)
 
-    def take(self, positions: NDArray[Any]) -> pl.Series:
+    def take(self, positions: NDArray[Any], name: str = "") -> pl.Series:
         """The ids at these positions."""
         if self._numbers is not None:
-            return pl.Series(self._numbers[positions])
-        return self.values.gather(positions)
+            return pl.Series(name, self._numbers.take(positions))
+        return self.values[np.asarray(positions)].alias(name)  # `gather` would plan a query first

@@ -1,4 +1,7 @@
-"""Who did what to which item, by position: the part that training data and queries share."""
+"""Who did what to which item, by position: the part that training data and queries share.
+
+Neither class is ever changed. They are not frozen only because each request makes one, at thrice the cost if so.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +19,7 @@ from simfuse.kernels.sparse import Sparse
 Feedback = Literal["explicit", "implicit"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Interactions:
     """A row for each user and a column for each item.
 
@@ -69,7 +72,7 @@ class Interactions:
         return Interactions(events, times, merge(events, times, not self.explicit), self.feedback)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Histories:
     """A query: a batch of people, each given by what they did, over the training items."""
 
@@ -82,7 +85,7 @@ class Histories:
 
     @property
     def explicit(self) -> bool:
-        return self.interactions.explicit
+        return self.interactions.feedback == "explicit"
 
     @property
     def cells(self) -> Sparse:

@@ -57,7 +57,7 @@ class Sparse(NamedTuple):
         """The starts of these rows once they are taken out, and where their entries are."""
         if isinstance(rows, slice):
             starts = self.starts[rows.start : rows.stop + 1]
-            return starts - starts[0], slice(starts[0], starts[-1])
+            return starts - starts[:1], slice(starts.item(0), starts.item(-1))
         first = self.starts[rows]
         lengths = self.starts[1:][rows] - first
         starts = starts_of(lengths)

@@ -117,11 +117,11 @@ class ItemKNN(_KNN):
         if self.k > learned["k"]:  # k was raised after learning
             most_support = np.full_like(most_support, np.inf)
         table, width = ItemTable(learned["table"], learned["listed_by"], most_support), len(most_support)
-        lists, scoring = empty_lists(len(histories), n, histories.explicit), self.scoring(learned, histories)
-        if self.keep <= self.k:
-            scoring = scoring._replace(k=width)  # every stored neighbour is heard, so none needs polling
+        lists = empty_lists(len(histories), n, histories.explicit)
+        # If every stored neighbour is heard, none needs polling.
+        scoring = self.scoring(learned, histories, width if self.keep <= self.k else self.k)
         lists_from_items(
-            histories.rated,
+            histories.rated if histories.explicit else histories.cells,  # on clicks, no value is read
             table,
             scoring,
             eligible,
@@ -136,7 +136,7 @@ class ItemKNN(_KNN):
 
     def _polled(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         """The estimate and Σ s for each pair."""
-        shared = histories.rated, learned["table"], self.scoring(learned, histories), rows, items
+        shared = histories.rated, learned["table"], self.scoring(learned, histories, self.k), rows, items
         blocks = blocks_of(len(rows), _PAIRS_PER_BLOCK) or [slice(0, 0)]
         return np.concatenate(list(map_blocks(_poll_block, shared, blocks, "Counting votes")))
 

@@ -170,9 +170,8 @@ class Neighbourhood(Method):
                 Poll(users, others, items[pairs], centres._replace(askers=centres.askers[rows[pairs]])),
             )
 
-    def scoring(self, learned: Learned, histories: Histories) -> Scoring:
-        k = min(self.k, _MOST_VOTES)
-        return Scoring(self.centres(learned, histories), k, histories.explicit, learned["low"])
+    def scoring(self, learned: Learned, histories: Histories, k: int) -> Scoring:
+        return Scoring(self.centres(learned, histories), min(k, _MOST_VOTES), histories.explicit, learned["low"])
 
     def rank_by_users(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         """Exact lists from the similar users alone."""
@@ -181,7 +180,7 @@ class Neighbourhood(Method):
         for block in blocks:
             neighbours = nearest(similarities.take(block), by_user.height).products
             parts.append(empty_lists(neighbours.height, n, histories.explicit))
-            scoring = self.scoring(learned, histories.take(block))
+            scoring = self.scoring(learned, histories.take(block), self.k)
             lists_from_users(neighbours, by_user, scoring, eligible.take(block), parts[-1])
         return join_lists(parts)
 

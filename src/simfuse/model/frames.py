@@ -1,6 +1,6 @@
 """Result frames, with ids and titles gathered by position."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from simfuse.kernels.product import Nearest
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.similarity import Axis
 from simfuse.model import names, reasons
-from simfuse.model.listing import Listed
+from simfuse.model.listing import Listed, OneList
 
-_SOURCES = pl.Series(Source.labels())
+_SOURCES = pl.Series("source", Source.labels())
 _KINDS = pl.Series(Kind.labels())
 
 
@@ -27,28 +27,32 @@ class Frames:
     def titles(self) -> pl.Series | None:
         """A title for each training item."""
         catalogue = self.ratings.catalogue
-        return (
-            catalogue.column("title", self.ratings.items.values)
-            if catalogue and catalogue.has_titles
-            else None
-        )
+        if not (catalogue and catalogue.has_titles):
+            return None
+        return catalogue.column("title", self.ratings.items.values).alias("title")
 
     def lists(self, people: pl.Series, listed: Listed) -> pl.DataFrame:
-        columns: dict[str, Any] = {
-            "user": people.gather(listed.rows),
-            "rank": listed.ranks,
-            "item": self.ratings.items.take(listed.items),
-            "score": listed.scores,
-            "source": _SOURCES.gather(listed.sources),
-        }
-        if listed.predictions is not None:
-            columns["prediction"] = listed.predictions
+        ranks, sources = pl.Series("rank", listed.ranks), _SOURCES[listed.sources]
+        frame = self._lists(people[listed.rows], ranks, sources, listed)
+        if listed.reasons is None:
+            return frame
+        rows = self.explanation(listed.reasons, None).iter_rows(named=True)
+        return frame.hstack([pl.Series("why", map(reasons.sentence, rows, frame["item"]), pl.String)])
+
+    def one_list(self, person: pl.Series, found: OneList) -> pl.DataFrame:
+        length = len(found.items)
+        ranks, sources = _ranks_and_sources(length, found.ranked)
+        return self._lists(person.new_from_index(0, length), ranks, sources, found)
+
+    def _lists(
+        self, users: pl.Series, ranks: pl.Series, sources: pl.Series, found: Listed | OneList
+    ) -> pl.DataFrame:
+        columns = [ranks, self.ratings.items.take(found.items, "item"), pl.Series("score", found.scores), sources]
+        if found.predictions is not None:
+            columns.append(pl.Series("prediction", found.predictions))
         if self.titles is not None:
-            columns["title"] = self.titles.gather(listed.items)
-        if listed.reasons is not None:
-            rows = self.explanation(listed.reasons, None).iter_rows(named=True)
-            columns["why"] = pl.Series(map(reasons.sentence, rows, columns["item"]), dtype=pl.String)
-        return pl.DataFrame(columns)
+            columns.append(self.titles[found.items])
+        return users.to_frame("user").hstack(columns, in_place=True)
 
     def predictions(self, users: pl.Series, items: pl.Series, estimates: Estimates) -> pl.DataFrame:
         assert estimates.source is not None
@@ -56,7 +60,7 @@ class Frames:
             "user": users,
             "item": items,
             "prediction": estimates.value,
-            "source": _SOURCES.gather(estimates.source),
+            "source": _SOURCES[estimates.source],
         }
         if estimates.low is not None:
             columns |= {"low": estimates.low, "high": estimates.high}
@@ -68,14 +72,14 @@ class Frames:
         found = nearest.products
         rows = found.rows()
         columns = {
-            axis[:-1]: ids.gather(rows),
+            axis[:-1]: ids[rows],
             "rank": (np.arange(1, len(rows) + 1) - found.starts[rows]).astype(np.int32),
             "neighbour": getattr(self.ratings, axis).take(found.columns),
             "similarity": found.values.astype(np.float64),
             "overlap": nearest.overlaps,
         }
         if axis == "items" and self.titles is not None:
-            columns["title"] = self.titles.gather(found.columns)
+            columns["title"] = self.titles[found.columns]
         return pl.DataFrame(columns)
 
     def explanation(self, trace: Trace, asker: pl.Series | None) -> pl.DataFrame:
@@ -84,7 +88,7 @@ class Frames:
             own = np.flatnonzero(np.isin(trace.kind, reasons.OWN_KINDS))
             users = users.cast(asker.dtype).scatter(own, asker[0])
         columns = {
-            "kind": _KINDS.gather(trace.kind),
+            "kind": _KINDS[trace.kind],
             "user": users,
             "item": _or_null(self.ratings.items, trace.item),
             # By way of text, so that a rating of 0.1 is not shown as 0.10000000149.
@@ -98,6 +102,12 @@ class Frames:
         if self.titles is not None:
             columns["title"] = _or_null(Ids(self.titles), trace.item)
         return pl.DataFrame(columns)
+
+
+@lru_cache(16)
+def _ranks_and_sources(length: int, ranked: int) -> tuple[pl.Series, pl.Series]:
+    places = np.arange(length, dtype=np.int32)
+    return pl.Series("rank", places + 1), _SOURCES[np.where(places < ranked, Source.MODEL, Source.POPULAR)]
 
 
 def _or_null(ids: Ids, positions: NDArray[Any]) -> pl.Series:

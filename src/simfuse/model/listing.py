@@ -37,6 +37,8 @@ class ListOptions:
 
     @classmethod
     def of(cls, keywords: dict[str, Any], explicit: bool) -> "ListOptions":
+        if not keywords:
+            return NO_OPTIONS
         for name in keywords.keys() - cls.__annotations__.keys():
             raise SimfuseError(
                 f"Lists have no option {name!r}.{did_you_mean(name, [*cls.__annotations__, 'history'])}"
@@ -51,6 +53,9 @@ class ListOptions:
         return options
 
 
+NO_OPTIONS = ListOptions()
+
+
 class Listed(NamedTuple):
     """A block's lists, a row for each place."""
 
@@ -61,6 +66,15 @@ class Listed(NamedTuple):
     sources: Any
     predictions: Floats | None
     reasons: Trace | None
+
+
+class OneList(NamedTuple):
+    """The usual request, kept apart because a block's bookkeeping would cost more than the list."""
+
+    items: Positions
+    scores: Floats
+    ranked: int  # how many places came from the method; popular items fill the rest
+    predictions: Floats | None
 
 
 class _Job(NamedTuple):
@@ -111,6 +125,15 @@ def stream_lists(
     size = max(1, min(scorer.method.lists_per_block, _PLACES_PER_BLOCK // n))
     job = _Job(scorer, histories, eligible, n, options.rank_by, options.why)
     return map_blocks(_list_block, job, blocks_of(len(histories), size) or [slice(0, 0)], "Making lists")
+
+
+def one_list(scorer: Scorer, history: Histories, eligible: Eligible, n: int, rank_by: RankBy) -> OneList:
+    """The predictions are there only if the method had them at hand for every place."""
+    lists, ranked = scorer.lists(history, eligible, checked_length(n, len(eligible.allowed)), rank_by)
+    length, by_method = lists.lengths.item(), ranked.item()
+    at_hand = len(lists.predictions) and by_method == length
+    predictions = scorer.clipped(lists.predictions[0, :length]) if at_hand else None
+    return OneList(lists.items[0, :length], lists.scores[0, :length], by_method, predictions)
 
 
 def _list_block(job: _Job, block: slice) -> Listed:

@@ -63,7 +63,15 @@ class Model:
         A history is `{item: rating}`, a list of liked items, or a file. The options are `only`, `exclude`,
         `where`, `include_seen`, `rank_by` and `why`.
         """
-        return _joined(self.stream_lists(self.people(user, history, strict), n, **options))
+        asked, chosen = self.people(user, history, strict), ListOptions.of(options, self.ratings.explicit)
+        if len(asked.histories) != 1 or chosen.why:
+            return _joined(self.stream_lists(asked, n, **options))
+        eligible = listing.eligible_items(self.ratings, asked, chosen, self.available)
+        found = listing.one_list(self.scorer, asked.histories, eligible, n, chosen.rank_by)
+        if found.predictions is None and self.ratings.explicit:
+            rated = self.scorer.estimate(asked.histories, np.zeros_like(found.items), found.items)
+            found = found._replace(predictions=rated.value)
+        return self._frames.one_list(asked.ids, found)
 
     def recommend_all(
         self, n: int = 10, *, threads: int | None = None, cluster: Any = None, **options: Any

@@ -21,7 +21,7 @@ class People(NamedTuple):
 
 def people(ratings: Ratings, recent: Recent, users: Any, strict: bool) -> People:
     """One id, or many: a list, a column, a frame or the Path of a file."""
-    if isinstance(users, str) or not isinstance(users, Iterable | PurePath):
+    if isinstance(users, str | int) or not isinstance(users, Iterable | PurePath):
         return person(ratings, recent, users, strict)
     from simfuse.data.queries import read_ids
 
@@ -30,11 +30,11 @@ def people(ratings: Ratings, recent: Recent, users: Any, strict: bool) -> People
 
 def person(ratings: Ratings, recent: Recent, user: object, strict: bool) -> People:
     row = ratings.users.find(user)
-    if row < 0 or row in recent.hidden or str(ratings.users[row]) in recent.events:
+    if row < 0 or recent.concerns(row, ratings.users):
         return people_in(ratings, recent, as_ids([user]), strict)
     own = np.array([row], np.int32)  # the usual request, answered without copying the history
     return People(
-        ratings.users.take(own), Histories(ratings.interactions.take(slice(row, row + 1)), own, recent.hidden)
+        ratings.users.values.slice(row, 1), Histories(ratings.interactions.take(slice(row, row + 1)), own, recent.hidden)
     )
 
 

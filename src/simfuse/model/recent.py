@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from simfuse.data.ids import as_ids
+from simfuse.data.ids import Ids, as_ids
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.kernels.jit import Positions
@@ -43,6 +43,10 @@ class Recent:
         self.events.pop(user, None)
         if row >= 0:
             self.hidden = np.union1d(self.hidden, [row]).astype(np.int32)
+
+    def concerns(self, row: int, users: Ids) -> bool:
+        """Whether a training user has been deleted, or has new events."""
+        return (len(self.hidden) > 0 and row in self.hidden) or str(users[row]) in self.events
 
     def frame(self) -> pl.DataFrame:
         rows = [(user, *event) for user, events in self.events.items() for event in events]

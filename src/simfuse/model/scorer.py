@@ -49,8 +49,8 @@ class Scorer:
                 if whole is not None and part is not None:
                     whole[gaps] = part
         if low is None or high is None:
-            return Estimates(self._clipped(value), source)
-        return Estimates(self._clipped(value), source, self._clipped(low), self._clipped(high))
+            return Estimates(self.clipped(value), source)
+        return Estimates(self.clipped(value), source, self.clipped(low), self.clipped(high))
 
     def scores(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
         """List scores. Without evidence: an item's popularity for a newcomer, and 0 for anyone else."""
@@ -76,7 +76,7 @@ class Scorer:
     def fill(self, lists: Lists, eligible: Eligible) -> Positions:
         """Add popular items to short lists, and return how long each was before."""
         ranked = lists.lengths.copy()
-        if ranked.min() < lists.items.shape[1]:
+        if min(ranked.tolist()) < lists.items.shape[1]:
             # A popularity is at most 1, so this puts the filling below all that the method ranked.
             last = lists.scores[np.arange(len(ranked)), ranked - 1]
             offsets = np.where(ranked > 0, np.minimum(last, 0.0) - 1, 0.0)
@@ -107,5 +107,5 @@ class Scorer:
     def _unclipped(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         return self._rated(histories, rows, items).value
 
-    def _clipped(self, values: Floats) -> Floats:
+    def clipped(self, values: Floats) -> Floats:
         return np.minimum(np.maximum(values, self.learned["low"]), self.learned["high"])

@@ -54,11 +54,10 @@ def top_items(model: Model, asked: People, n: int, options: listing.ListOptions)
     """One list straight from the arrays: no frame, and no predicted ratings."""
     ids, titles = model.ratings.items, model.titles
     eligible = listing.eligible_items(model.ratings, asked, options, model.available)
-    lists, ranked = model.scorer.lists(asked.histories, eligible, min(n, len(ids)), options.rank_by)
-    items, scores = (column[0, : lists.lengths[0]].tolist() for column in (lists.items, lists.scores))
+    found = listing.one_list(model.scorer, asked.histories, eligible, n, options.rank_by)
     rows = []
-    for place, (item, score) in enumerate(zip(items, scores, strict=True)):
-        source = _SOURCES[Source.MODEL if place < ranked[0] else Source.POPULAR]
+    for place, (item, score) in enumerate(zip(found.items.tolist(), found.scores.tolist(), strict=True)):
+        source = _SOURCES[Source.MODEL if place < found.ranked else Source.POPULAR]
         rows.append({"item": str(ids[item]), "score": score, "source": source})
         if titles is not None and (title := titles[item]) is not None:
             rows[-1]["title"] = title

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from simfuse.model.listing import ListOptions
+from simfuse.model.listing import NO_OPTIONS
 from simfuse.model.model import Model
 from simfuse.serve import answers
 from simfuse.serve.live import Live
@@ -19,7 +19,6 @@ from simfuse.serve.schemas import Listing
 _MOST_SECONDS = 0.003
 _LONGEST_HISTORY = 2000
 _LONGEST_LIST = 100
-_NO_OPTIONS = ListOptions()
 
 
 class QuickLists:
@@ -39,7 +38,7 @@ class QuickLists:
 
     def _answer(self, model: Model, asked: Listing) -> Response:
         started = time.thread_time()
-        rows = answers.top_items(model, answers.person(model, asked.user), asked.n, _NO_OPTIONS)
+        rows = answers.top_items(model, answers.person(model, asked.user), asked.n, NO_OPTIONS)
         self._usual_seconds += (time.thread_time() - started - self._usual_seconds) / 16
         return Response(to_json({"items": rows}, inf_nan_mode="null"), media_type="application/json")
 
