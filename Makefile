@@ -16,9 +16,12 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# `make bench` runs the usual groups, and `make bench PARTS="engine size"` those named.
+# `make bench PARTS="size serving"` runs other modules of benchmarks/. docs/benchmarks.md lists them.
+PARTS ?= speed reading width
+bench: export SIMFUSE_PEERS_PYTHON = $(CURDIR)/.venv-peers/bin/python
 bench: .venv/installed-dev .venv-peers/installed
-	SIMFUSE_PEERS_PYTHON=$(CURDIR)/.venv-peers/bin/python $(BIN)/python -m benchmarks $(PARTS)
+	@test -d "$(SIMFUSE_DATA)" || { echo "Set SIMFUSE_DATA to the folder of public data sets."; exit 2; }
+	for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

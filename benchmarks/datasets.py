@@ -74,7 +74,9 @@ def _pairs(name: str, ratings: sf.Ratings) -> tuple[np.ndarray, np.ndarray]:
         test = sf.read(public("ml-1m/test.csv.gz")).to_events()
         users, items = ratings.users.locate(test["user"]), ratings.items.locate(test["item"])
     else:
-        users, items = (random.choice(axis, 10 * PAIRS).astype(np.int32) for axis in (cells.rows(), cells.columns))
+        users, items = (
+            random.choice(axis, 10 * PAIRS).astype(np.int32) for axis in (cells.rows(), cells.columns)
+        )
     rated = cells.rows().astype(np.int64) * cells.width + cells.columns
     fresh = (users >= 0) & (items >= 0) & ~np.isin(users.astype(np.int64) * cells.width + items, rated)
     return users[fresh][:PAIRS], items[fresh][:PAIRS]

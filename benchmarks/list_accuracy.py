@@ -39,8 +39,9 @@ WHOLE_FILES = {
 }
 _EPINIONS_USERS = 4000
 _PEER = """
-import sys, numpy, scipy.sparse, implicit
+import sys, warnings, numpy, scipy.sparse, implicit
 from implicit.nearest_neighbours import BM25Recommender, CosineRecommender
+warnings.simplefilter("ignore")
 name, source, target, n = sys.argv[1:]
 clicks = scipy.sparse.csr_matrix(scipy.sparse.load_npz(source))
 als = implicit.als.AlternatingLeastSquares(random_state=0)

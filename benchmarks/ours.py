@@ -16,7 +16,9 @@ def neighbours(path):
     ratings = _ratings(path)
 
     def work():
-        table = sf.fit(replace(ratings), LIKE_SIMILARIPY).scorer.learned["table"]  # a copy has no transpose yet
+        table = sf.fit(replace(ratings), LIKE_SIMILARIPY).scorer.learned[
+            "table"
+        ]  # a copy has no transpose yet
         return lambda: np.bincount(table.rows(), table.values, table.height)
 
     return work

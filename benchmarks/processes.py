@@ -3,8 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +21,13 @@ class Cost(NamedTuple):
 
 
 def simfuse(*arguments: object, **environment: str) -> Cost:
-    command = [sys.executable, "-c", _LAUNCHER, Path(sys.executable).with_name("simfuse"), *map(str, arguments)]
+    command = [
+        sys.executable,
+        "-c",
+        _LAUNCHER,
+        Path(sys.executable).with_name("simfuse"),
+        *map(str, arguments),
+    ]
     finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     assert finished.returncode == 0, finished.stderr
     return Cost(*map(float, finished.stdout.split()))

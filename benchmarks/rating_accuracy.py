@@ -7,9 +7,7 @@ without it the peers' columns are left out. Their results are kept in benchmarks
 import json
 import os
 import subprocess
-import sys
 import zlib
-from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -20,6 +18,7 @@ import polars as pl
 
 import simfuse as sf
 from benchmarks.generate import CACHE, generate
+from benchmarks.markdown import Rows, print_tables
 from simfuse.data.ratings import Ratings
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
 from simfuse.methods.learned_fusion import rating, rating_evidence, rating_tables, rating_weights
@@ -61,8 +60,6 @@ _TOO_SLOW = {
     ("simulated", "SVD++"),
     ("simulated", "kNN"),
 }
-
-Rows = Iterator[dict[str, object]]
 
 
 def peers() -> Rows:
@@ -222,19 +219,5 @@ def _joint_if(wanted: bool):
     return rating_evidence.joint_estimates if wanted else lambda *_: None
 
 
-def main() -> None:
-    tables = {table.__name__: table for table in (peers, sources, bounds, histories, small, noise)}
-    for name in sys.argv[1:] or tables:
-        print(f"\n{tables[name].__doc__}\n")
-        for place, row in enumerate(tables[name]()):
-            if place == 0:
-                print("|", " | ".join(row), "|\n|", " | ".join(["---"] * len(row)), "|")
-            cells = (
-                f"{cell:.4f}" if isinstance(cell, float) else "–" if cell is None else str(cell)
-                for cell in row.values()
-            )
-            print("|", " | ".join(cells), "|", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(peers, sources, bounds, histories, small, noise)

@@ -109,9 +109,5 @@ def soak():
             yield {"refits": number, "requests": requests, "resident MB": round(server.memory() / 1e6)}
 
 
-def main():
-    print_tables(speed, kills, soak)
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(speed, kills, soak)

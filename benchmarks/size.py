@@ -27,7 +27,11 @@ def growth() -> Rows:
 
 def classical() -> Rows:
     """The same for the neighbour models."""
-    for model, sizes in {"item-knn": ["1M", "10M"], "user-knn": ["300K", "3M"], "sf2": ["100K", "1M"]}.items():
+    for model, sizes in {
+        "item-knn": ["1M", "10M"],
+        "user-knn": ["300K", "3M"],
+        "sf2": ["100K", "1M"],
+    }.items():
         _fit_and_list("100K", "--model", model)
         for size in sizes:
             yield {"model": f"`{model}`", "ratings": size} | _fit_and_list(size, "--model", model)
@@ -41,7 +45,9 @@ def cluster() -> Rows:
         address, dask = f"tcp://127.0.0.1:{port}", Path(sys.executable).with_name("dask")
         worker = ["worker", address, "--nthreads=1", "--no-nanny", "--host=127.0.0.1"]
         for arguments in ["scheduler", "--host=127.0.0.1", f"--port={port}"], worker, worker:
-            process = stack.enter_context(subprocess.Popen([dask, *arguments, "--no-dashboard"], stderr=subprocess.DEVNULL))
+            process = stack.enter_context(
+                subprocess.Popen([dask, *arguments, "--no-dashboard"], stderr=subprocess.DEVNULL)
+            )
             stack.callback(process.kill)
         _fit_and_list("1M", running=["--cluster", address])
         for size in "1M", "10M":
@@ -54,14 +60,16 @@ def _fit_and_list(size: str, *options: str, running=()) -> dict[str, str]:
         model = Path(folder, "model.simfuse")
         fitted = simfuse("fit", cached(count_of(size)), "-o", model, *options, *running)
         listed = simfuse("recommend", model, "--all", "-o", Path(folder, "lists.csv"), *running)
-        return {"fit": _cost(fitted), "model file": f"{model.stat().st_size / 1e6:,.0f} MB", "lists": _cost(listed)}
+        return {
+            "fit": _cost(fitted),
+            "model file": f"{model.stat().st_size / 1e6:,.0f} MB",
+            "lists": _cost(listed),
+        }
 
 
 def _cost(cost: Cost) -> str:
     return f"{seconds(cost.seconds)}, {cost.gigabytes:.2f} GB"
 
 
-TABLES = growth, classical, cluster
-
 if __name__ == "__main__":
-    print_tables(*TABLES)
+    print_tables(growth, classical, cluster)

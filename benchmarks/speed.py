@@ -37,7 +37,9 @@ def one_user() -> Rows:
     """Top 10 for one user from `item-knn`, a thousand times. implicit's time includes slicing the user's row."""
     for name in ENGINE_SETS:
         path = arrays(name)
-        ours, theirs = race(("ours.one_user", path, LIKE_SIMILARIPY, True), ("theirs.implicit_one_user", path, "cosine"))
+        ours, theirs = race(
+            ("ours.one_user", path, LIKE_SIMILARIPY, True), ("theirs.implicit_one_user", path, "cosine")
+        )
         yield {"data": name} | _ratio(ours, theirs, "implicit")
 
 
@@ -51,7 +53,9 @@ def predictions() -> Rows:
         theirs, *timings = race(("theirs.surprise_fit_and_predict", arrays("ml-1m"), peer), *jobs)
         for model, ours in zip(models, timings, strict=True):
             same = LIKE_SURPRISE in model
-            row = {"model": f"`{peer}`, set as Surprise" if same else f"`{model}`"} | _ratio(ours, theirs, "Surprise")
+            row = {"model": f"`{peer}`, set as Surprise" if same else f"`{model}`"} | _ratio(
+                ours, theirs, "Surprise"
+            )
             row["peak GB"] = f"{ours.gigabytes:.2f} against {theirs.gigabytes:.2f}"
             yield row | (_agreement(ours, theirs, 0.95) if same else {"agree": None})
 
@@ -82,7 +86,9 @@ def others() -> Rows:
         for (model, work), peers in rivals.items():
             if (name, model) in _TOO_LARGE:
                 continue
-            jobs = [(f"theirs.{peer}_{work}", arrays(name), *[model] * (peer != "similaripy")) for peer in peers]
+            jobs = [
+                (f"theirs.{peer}_{work}", arrays(name), *[model] * (peer != "similaripy")) for peer in peers
+            ]
             # The click peers keep a hundred neighbours an item, so simfuse is set to do the same.
             setting = LIKE_SIMILARIPY if "similaripy" in peers else model
             ours, *theirs = race((f"ours.{work}", arrays(name), setting), *jobs)
@@ -93,7 +99,11 @@ def others() -> Rows:
 
 def _ratio(ours: Timing, theirs: Timing, peer: str) -> dict[str, str]:
     ratio = theirs.seconds / ours.seconds
-    return {"simfuse": seconds(ours.seconds), peer: seconds(theirs.seconds), "ratio": f"{ratio:.{int(ratio < 20)}f}×"}
+    return {
+        "simfuse": seconds(ours.seconds),
+        peer: seconds(theirs.seconds),
+        "ratio": f"{ratio:.{int(ratio < 20)}f}×",
+    }
 
 
 def _agreement(ours: Timing, theirs: Timing, least: float, tolerance: float = 1e-4) -> dict[str, str]:
@@ -102,7 +112,5 @@ def _agreement(ours: Timing, theirs: Timing, least: float, tolerance: float = 1e
     return {"agree": f"{share:.1%} within {tolerance:.2%}"}
 
 
-TABLES = neighbours, lists, one_user, predictions, default, others
-
 if __name__ == "__main__":
-    print_tables(*TABLES)
+    print_tables(neighbours, lists, one_user, predictions, default, others)

@@ -66,7 +66,9 @@ def surprise_fit_and_predict(path, model):
     frame = pd.DataFrame({column: stored[column] for column in ("user", "item", "rating")})
     scale = frame["rating"].min(), frame["rating"].max()
     known = surprise.Dataset.load_from_df(frame, surprise.Reader(rating_scale=scale)).build_full_trainset()
-    asked = [(*pair, 0) for pair in zip(stored["asked_user"].tolist(), stored["asked_item"].tolist(), strict=True)]
+    asked = [
+        (*pair, 0) for pair in zip(stored["asked_user"].tolist(), stored["asked_item"].tolist(), strict=True)
+    ]
 
     def work():
         if model.endswith("knn"):
@@ -125,7 +127,9 @@ def _similar(by_item):
 def _top_ten(clicks, listed_by):
     import similaripy
 
-    return similaripy.dot_product(clicks, listed_by, k=10, filter_cols=clicks, verbose=False, format_output="csr")
+    return similaripy.dot_product(
+        clicks, listed_by, k=10, filter_cols=clicks, verbose=False, format_output="csr"
+    )
 
 
 def _without_diagonal(table):

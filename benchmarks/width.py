@@ -26,7 +26,9 @@ _ENOUGH_SECONDS = 0.2
 def calls() -> Rows:
     """Python calls. One user's calls are for an ordinary user, and on `skewed` for the one with 20,000 ratings."""
     for name in NAMES:
-        _calls(sf.read(csv("ml-100k")).subset(np.arange(100_000) < 5000), name, "ml-100k")  # loads the kernels
+        _calls(
+            sf.read(csv("ml-100k")).subset(np.arange(100_000) < 5000), name, "ml-100k"
+        )  # loads the kernels
     for data in SETS:
         ratings = sf.read(_file(data))
         for name in NAMES:
@@ -53,7 +55,8 @@ def commands() -> Rows:
                 "evaluate": [_file(data)],
             }
             yield {"data": data} | {
-                f"`{command}`": seconds(simfuse(*command.split(), *rest).seconds) for command, rest in asked.items()
+                f"`{command}`": seconds(simfuse(*command.split(), *rest).seconds)
+                for command, rest in asked.items()
             }
 
 
@@ -65,9 +68,14 @@ def startup() -> Rows:
             asked = "--user", 196 if "Movie" in label else "user-196"
             if "Movie" in label:
                 for model in "learned-fusion", "sf2":
-                    first = simfuse("recommend", data, *asked, "--model", model, NUMBA_CACHE_DIR=f"{folder}/k")
+                    first = simfuse(
+                        "recommend", data, *asked, "--model", model, NUMBA_CACHE_DIR=f"{folder}/k"
+                    )
                     shutil.rmtree(f"{folder}/k")
-                    yield {"command": f"first `recommend` from {label}, `{model}`", "time": seconds(first.seconds)}
+                    yield {
+                        "command": f"first `recommend` from {label}, `{model}`",
+                        "time": seconds(first.seconds),
+                    }
             simfuse("fit", data, "-o", model := Path(folder, "m.simfuse"))
             times = [simfuse("recommend", model, *asked).seconds for _ in range(5)]
             saved = f"`recommend` from a saved model of {label} ({model.stat().st_size / 1e6:.0f} MB)"
@@ -82,6 +90,7 @@ def threads() -> Rows:
         row = {"data": data, "model": f"`{name}`"}
         works = {"fit": partial(sf.fit, ratings, name), "predict": partial(model.predict, pairs)}
         for call, work in (works | {"list for all": model.recommend_all}).items():
+            work()
             one, two = (_timed(partial(work, threads=count), 1.5) for count in (1, 2))
             row[call] = f"{one / two:.2f}× ({seconds(two)})"
         yield row
@@ -128,10 +137,12 @@ def _pairs(ratings: sf.Ratings, data: str) -> pl.DataFrame:
     users, items = stored["asked_user"], stored["asked_item"]
     known = (users < len(ratings.users)) & (items < len(ratings.items))
     pairs = pl.DataFrame({"user": users[known], "item": items[known]})
-    return pairs.select(user=pl.format("user-{}", "user"), item=pl.format("item-{}", "item")) if ":" in data else pairs
+    return (
+        pairs.select(user=pl.format("user-{}", "user"), item=pl.format("item-{}", "item"))
+        if ":" in data
+        else pairs
+    )
 
-
-TABLES = calls, commands, startup, threads
 
 if __name__ == "__main__":
-    print_tables(*TABLES)
+    print_tables(calls, commands, startup, threads)

@@ -51,7 +51,7 @@ def predict(learned, split):
 
 
 def bias(split):
-    biases = learn_biases(split.train.rated, split.train.rated_by_item)
+    biases = learn_biases(split.train.rated)
     return bias_estimates(biases, split.histories, split.rows, split.items)
 
 
@@ -150,7 +150,7 @@ def test_the_kernels_follow_the_formulas(seed, shape, head, raters, hand, voters
 
 def test_the_residuals_and_the_item_table_follow_their_formulas():
     split, learned = fitted()
-    biases = learn_biases(split.train.rated, split.train.rated_by_item)
+    biases = learn_biases(split.train.rated)
     z = (split.train.rated.dense() - biases["mean"] - biases["user"][:, None] - biases["item"]) / learned[
         "unit"
     ]
@@ -193,7 +193,7 @@ def test_short_histories_are_no_worse_than_bias_and_get_wider_intervals():
 def test_with_nothing_to_learn_it_is_bias(seed):
     ratings = ratings_of(np.random.default_rng(seed).choice([np.nan, 1, 2, 3, 4, 5], (8, 10)))
     learned, query = rating.learn(ratings, None), every_pair(ratings)
-    expected = bias_estimates(learn_biases(ratings.rated, ratings.rated_by_item), *query)
+    expected = bias_estimates(learn_biases(ratings.rated), *query)
     np.testing.assert_allclose(rating.rate(learned, *query).value, expected.value)
 
 

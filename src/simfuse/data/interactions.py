@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.kernels.build import sort_entries
+from simfuse.kernels.executor import thread_count
 from simfuse.kernels.jit import Floats, Mask, Positions
 from simfuse.kernels.merge import merge
 from simfuse.kernels.sparse import Sparse
@@ -42,7 +42,7 @@ class Interactions:
         feedback: Feedback,
     ) -> "Interactions":
         """From events in any order. Of two ratings with the same time, the later one stands."""
-        events, times = sort_entries(rows, items, values, times, shape, pl.thread_pool_size())
+        events, times = sort_entries(rows, items, values, times, shape, thread_count())
         return cls(events, times, merge(events, times, feedback == "implicit"), feedback)
 
     def __len__(self) -> int:

@@ -13,6 +13,7 @@ from simfuse.data.ids import Ids
 from simfuse.data.interactions import Feedback, Histories, Interactions
 from simfuse.data.options import ReadOptions
 from simfuse.kernels.build import in_threads
+from simfuse.kernels.executor import thread_count
 from simfuse.kernels.jit import Mask
 from simfuse.kernels.sparse import Sparse
 
@@ -36,7 +37,7 @@ class Ratings:
     @classmethod
     def from_columns(cls, events: dict[str, Coded], feedback: Feedback) -> "Ratings":
         """Like `from_events`. It empties `events`, to free their memory as it goes."""
-        threads = pl.thread_pool_size() if len(events["user"]) > 100_000 else 1
+        threads = thread_count() if len(events["user"]) > 100_000 else 1
         axes = in_threads(lambda axis: events.pop(axis).factorize(), ("user", "item"), threads)
         (users, rows), (items, columns) = axes
         values = events.pop("value").floats()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from simfuse.data import limits
 from simfuse.data.coded import Coded
-from simfuse.kernels.executor import in_order
+from simfuse.kernels.executor import in_order, thread_count
 from simfuse.kernels.scan import Dictionary, Fields, Irregular
 
 Kind = Literal["text", "integer", "number", "moment"]  # a moment is a date and time as ISO 8601 writes them
@@ -28,7 +28,7 @@ def scan(blocks: Iterable[Fields], kinds: Kinds, size: int, name: str) -> dict[i
     """
     columns = [_Column(position, kind) for position, kind in kinds.items()]
     with ExitStack() as stack:
-        count = min(len(columns), pl.thread_pool_size())
+        count = min(len(columns), thread_count())
         # More threads than cores, since the columns are unequal; but one, if that is all that is allowed.
         workers = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(count + (count > 1))]
         jobs = (

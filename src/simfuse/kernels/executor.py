@@ -7,12 +7,13 @@ Blocks never depend on the thread count, so neither do results.
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from threading import Event
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -45,6 +46,9 @@ class Threads:
 
 _chosen: ContextVar[Executor | None] = ContextVar("executor", default=None)
 _inside_block: ContextVar[bool] = ContextVar("inside_block", default=False)
+_abandoned: ContextVar[Event | None] = ContextVar(
+    "abandoned", default=None
+)  # in the second job of `together`
 
 
 def map_blocks(
@@ -57,7 +61,30 @@ def map_blocks(
     if len(blocks) <= 1 or _inside_block.get():
         return (task(shared, block) for block in blocks)
     executor = _chosen.get() or Threads(core_count())
-    return track(executor.map(task, shared, blocks), len(blocks), label)
+    results, abandoned = executor.map(task, shared, blocks), _abandoned.get()
+    return track(results, len(blocks), label) if abandoned is None else _until(abandoned, results)
+
+
+def together(first: Callable[[], Block], second: Callable[[], Result]) -> tuple[Block, Result]:
+    """Two jobs at once, so that one's blocks fill the cores that the other's serial steps leave idle."""
+    executor = _chosen.get() or Threads(core_count())
+    if not isinstance(executor, Threads) or executor.count == 1 or _inside_block.get():
+        return first(), second()
+    context, abandoned = copy_context(), Event()
+    context.run(_abandoned.set, abandoned)
+    with ThreadPoolExecutor(1) as aside:
+        future = aside.submit(context.run, second)
+        try:
+            return first(), future.result()
+        finally:
+            abandoned.set()  # after Ctrl-C or an error, the second job stops at its next block
+
+
+def _until(abandoned: Event, results: Iterator[Result]) -> Iterator[Result]:
+    for result in results:
+        if abandoned.is_set():
+            raise CancelledError
+        yield result
 
 
 def run_block(task: Callable[[Shared, Block], Result], shared: Shared, block: Block) -> Result:
@@ -102,6 +129,7 @@ def using(threads: int | None = None, cluster: Any = None) -> Iterator[None]:
     """Run the enclosed work on this many threads, or on a Dask client or scheduler address."""
     with ExitStack() as stack:
         if threads is not None:
+            import scipy.linalg  # noqa: F401  # a library that loads later would escape the limit
             from threadpoolctl import threadpool_limits
 
             if not isinstance(threads, int) or threads < 1:
@@ -113,6 +141,12 @@ def using(threads: int | None = None, cluster: Any = None) -> Iterator[None]:
 
             stack.callback(_chosen.reset, _chosen.set(stack.enter_context(connect(cluster))))
         yield
+
+
+def thread_count() -> int:
+    """How many threads work on this machine may use."""
+    executor = _chosen.get()
+    return executor.count if isinstance(executor, Threads) else core_count()
 
 
 def core_count() -> int:

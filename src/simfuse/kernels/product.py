@@ -109,12 +109,12 @@ def stream_nearest(product: Product, k: int, counted: bool) -> Iterator[tuple[sl
     return zip(blocks, parts, strict=True)
 
 
-def dense_products(left: Side, right: Side) -> Values:
-    """The whole SCALED product, diagonal and negative entries included. For a fixed head only."""
-    table = np.empty((left.matrix.height, right.matrix.width), np.float32)
-    product, blocks = Product(left, right, Formula(), np.full(len(table), -1, np.int32)).planned(
-        table.shape[1]
-    )
+def column_products(matrix: Sparse, scale: Floats) -> Values:
+    """Every two columns' SCALED product, diagonal and negative entries included. For a fixed head only."""
+    table, flipped = np.empty((matrix.width, matrix.width), np.float32), matrix.transposed()
+    nobody = np.full(len(table), -1, np.int32)
+    product = Product(Side(flipped, scale), Side(matrix, scale), Formula(), nobody, right_columns=flipped)
+    product, blocks = product.planned(len(table))
     for rows, part in zip(blocks, map_blocks(_dense_block, product, blocks, "Comparing items"), strict=True):
         table[rows] = part
     return table

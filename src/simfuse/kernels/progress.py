@@ -42,7 +42,8 @@ def announce_compiling() -> AbstractContextManager[Any]:
             if not self.said:
                 self.said = True
                 print(
-                    "Compiling for this machine. It takes some seconds, the first time only.", file=sys.stderr
+                    "Compiling this step for this machine. It takes some seconds, the first time only.",
+                    file=sys.stderr,
                 )
 
         def on_end(self, _: Any) -> None:

@@ -72,7 +72,9 @@ class Sparse(NamedTuple):
         """Only the marked entries."""
         if keep.all():
             return self
-        return Sparse(_kept_starts(self.starts, keep), self.columns[keep], self.values[keep], self.width)
+        size = np.count_nonzero(keep)
+        columns, values = np.empty(size + 1, np.uint32), np.empty(size + 1, np.float32)
+        return Sparse(_compress(self, keep, columns, values), columns[:size], values[:size], self.width)
 
     def transposed(self) -> "Sparse":
         flipped = Sparse(
@@ -163,14 +165,16 @@ def _transpose(matrix: Sparse, flipped: Sparse, cursors: Offsets) -> None:
 
 
 @kernel
-def _kept_starts(starts: Offsets, keep: Mask) -> Offsets:
-    kept = np.zeros(len(starts), np.int64)
-    total = 0
+def _compress(matrix: Sparse, keep: Mask, columns: Indices, values: Values) -> Offsets:
+    """Every entry is written and only the kept ones stay, which spares a branch and needs one spare place."""
+    starts = np.zeros(len(matrix.starts), np.int64)
+    size = np.uint64(0)
     for row in range(len(starts) - 1):
-        for entry in span(starts, row):
-            total += keep[entry]
-        kept[row + 1] = total
-    return kept
+        for entry in span(matrix.starts, row):
+            columns[size], values[size] = matrix.columns[entry], matrix.values[entry]
+            size += np.uint64(keep[entry])
+        starts[row + 1] = size
+    return starts
 
 
 @kernel

@@ -1,11 +1,13 @@
 """Choosing the neighbours of a pair, and adding up their votes in the paper's three sources."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simfuse.kernels.jit import Floats, Indices, Offsets, Positions, Values, kernel
-from simfuse.kernels.sparse import Sparse, span
+from simfuse.kernels.jit import Floats, Indices, Offsets, Positions, Values, Whole, kernel, summing_kernel
+from simfuse.kernels.lanes import prefetch
+from simfuse.kernels.scratch import helper
+from simfuse.kernels.sparse import Sparse, group, span
 from simfuse.kernels.top import index_of, key_buffer, score_of, select
 
 USERS, ITEMS, BOTH = range(3)  # SUR, SIR and SUIR in the paper
@@ -82,85 +84,103 @@ def choose(
             similarity[similarities.columns[entry]] = 0.0
 
 
+class Count(NamedTuple):
+    """Where a tally goes."""
+
+    sums: Floats  # pairs × sources × (Σ s·(r − c), Σ s), which start as zeros
+    ballots: Ballots  # with no room, if they are not wanted
+    recorded: Offsets  # one number: how many ballots are filled
+
+
 @kernel
-def tally(
+def tally(voters: Voters, source: int, targets: Positions, centres: Centres, k: int, count: Count) -> None:
+    """The first k similar users on the item, or the user on the first k similar items. NaN does not vote."""
+    for pair in range(len(targets)):
+        total = support = 0.0
+        for slot in range(min(voters.counts[pair], k)):
+            who, rating = np.int64(voters.who[pair, slot]), voters.rating[pair, slot]
+            user, item = (who, np.int64(targets[pair])) if source == USERS else (np.int64(-1), who)
+            centre = centres.users[user] if source == USERS else centres.askers[pair]
+            deviation, weight = rating - centre - centres.items[item], voters.similarity[pair, slot]
+            if not np.isnan(deviation):
+                total += weight * deviation
+                support += weight
+                if len(count.ballots.pair):
+                    _record(count, pair, source, user, item, rating, weight, deviation)
+        count.sums[pair, source, 0], count.sums[pair, source, 1] = total, support
+
+
+def tally_both(users: Voters, items: Voters, by_user: Sparse, centres: Centres, k: int, count: Count) -> None:
+    """Those users on those items. It goes user by user, so that a row is laid out once for all its pairs."""
+    seated = np.arange(users.who.shape[1]) < np.minimum(users.counts, k)[:, None]
+    starts, order = group(users.who[seated], by_user.height)
+    seats = np.flatnonzero(seated)[order]
+    ratings, deviations = np.empty(by_user.width, np.float32), np.full(by_user.width, np.nan)
+    _tally_both(users, items, by_user, centres, k, starts, seats, ratings, deviations, count)
+
+
+@summing_kernel
+def _tally_both(
     users: Voters,
     items: Voters,
-    targets: Positions,
     by_user: Sparse,
     centres: Centres,
     k: int,
-    with_both: bool,
-    sums: Floats,
-    ballots: Ballots,
-) -> int:
-    """Set `sums[pair, source]` to Σ s·(r − c) and Σ s over the first k voters of each axis.
+    starts: Offsets,
+    seats: Offsets,
+    ratings: Values,
+    deviations: Floats,
+    count: Count,
+) -> None:
+    last, per_pair = len(seats) - 1, users.who.shape[1]
+    for user in range(len(starts) - 1):
+        if starts[user] == starts[user + 1]:
+            continue
+        for entry in span(by_user.starts, user):
+            item = by_user.columns[entry]
+            ratings[item] = by_user.values[entry]
+            deviations[item] = ratings[item] - centres.users[user] - centres.items[item]
+        for seat in range(starts[user], starts[user + 1]):
+            soon = seats[min(seat + 4, last)] // per_pair * items.who.shape[1]
+            for line in range(0, 64, 16):
+                prefetch(items.who, soon + line)
+                prefetch(items.similarity, soon + line)
+            pair, slot = divmod(seats[seat], per_pair)
+            s_u, voters = users.similarity[pair, slot], np.uint64(min(items.counts[pair], k))
+            total = support = 0.0
+            for other in range(voters):
+                deviation = deviations[items.who[pair, other]]
+                weight = _joint_similarity(s_u, items.similarity[pair, other])
+                total += 0.0 if np.isnan(deviation) else weight * deviation
+                support += 0.0 if np.isnan(deviation) else weight
+            count.sums[pair, BOTH, 0] += total
+            count.sums[pair, BOTH, 1] += support
+            for other in range(voters if len(count.ballots.pair) else np.uint64(0)):
+                item, weight = items.who[pair, other], _joint_similarity(s_u, items.similarity[pair, other])
+                if not np.isnan(deviations[item]):
+                    _record(count, pair, BOTH, user, np.int64(item), ratings[item], weight, deviations[item])
+        for entry in span(by_user.starts, user):
+            deviations[by_user.columns[entry]] = np.nan
 
-    A NaN rating does not vote. Returns how many ballots were recorded: none unless there is room for them.
-    """
-    slot_of = np.full(by_user.width, -1, np.int32)
-    most_users = most_items = 0
-    for pair in range(len(targets)):
-        most_users, most_items = max(most_users, users.counts[pair]), max(most_items, items.counts[pair])
-    room = most_users + most_items + most_users * most_items + 1
-    vote_user, vote_item = np.empty(room, np.int32), np.empty(room, np.int32)
-    vote_rating, vote_weight = np.empty(room, np.float32), np.empty(room, np.float64)
-    recorded = 0
-    for pair in range(len(targets)):
-        user_count, item_count = min(users.counts[pair], k), min(items.counts[pair], k)
-        for source in range(3 if with_both else 2):
-            votes = 0
-            if source == USERS:
-                for slot in range(user_count):
-                    vote_user[slot], vote_item[slot] = users.who[pair, slot], targets[pair]
-                    vote_rating[slot], vote_weight[slot] = (
-                        users.rating[pair, slot],
-                        users.similarity[pair, slot],
-                    )
-                votes = user_count
-            elif source == ITEMS:
-                for slot in range(item_count):
-                    vote_user[slot], vote_item[slot] = -1, items.who[pair, slot]
-                    vote_rating[slot], vote_weight[slot] = (
-                        items.rating[pair, slot],
-                        items.similarity[pair, slot],
-                    )
-                votes = item_count
-            elif item_count:
-                for slot in range(item_count):
-                    slot_of[items.who[pair, slot]] = slot
-                for slot in range(user_count):
-                    user, first = users.who[pair, slot], votes
-                    for entry in span(
-                        by_user.starts, user
-                    ):  # no branch: every entry is written, few are kept
-                        vote_item[votes], vote_rating[votes] = by_user.columns[entry], by_user.values[entry]
-                        votes += slot_of[by_user.columns[entry]] >= 0
-                    s_u = np.float64(users.similarity[pair, slot])
-                    for vote in range(first, votes):
-                        s_i = np.float64(items.similarity[pair, slot_of[vote_item[vote]]])
-                        vote_user[vote], vote_weight[vote] = (
-                            user,
-                            s_u * s_i / np.sqrt(s_u * s_u + s_i * s_i),
-                        )  # Eq. 14
-                for slot in range(item_count):
-                    slot_of[items.who[pair, slot]] = -1
-            total, support = 0.0, 0.0
-            for vote in range(votes):
-                user_centre = centres.users[vote_user[vote]] if source != ITEMS else centres.askers[pair]
-                deviation = vote_rating[vote] - user_centre - centres.items[vote_item[vote]]
-                if np.isnan(deviation):
-                    continue
-                total += vote_weight[vote] * deviation
-                support += vote_weight[vote]
-                if len(ballots.pair):
-                    ballots.pair[recorded], ballots.source[recorded] = pair, source
-                    ballots.user[recorded], ballots.item[recorded] = vote_user[vote], vote_item[vote]
-                    ballots.rating[recorded], ballots.similarity[recorded] = (
-                        vote_rating[vote],
-                        vote_weight[vote],
-                    )
-                    ballots.deviation[recorded] = deviation
-                    recorded += 1
-            sums[pair, source, 0], sums[pair, source, 1] = total, support
-    return recorded
+
+@helper
+def _joint_similarity(s_u: np.float32, s_i: np.float32) -> Any:
+    """Eq. 14."""
+    return s_u * s_i / np.sqrt(s_u * s_u + s_i * s_i)
+
+
+@helper
+def _record(
+    count: Count,
+    pair: Whole,
+    source: int,
+    user: Whole,
+    item: Whole,
+    rating: float,
+    weight: float,
+    deviation: float,
+) -> None:
+    ballots, at = count.ballots, count.recorded[0]
+    ballots.pair[at], ballots.source[at], ballots.user[at], ballots.item[at] = pair, source, user, item
+    ballots.rating[at], ballots.similarity[at], ballots.deviation[at] = rating, weight, deviation
+    count.recorded[0] += 1

@@ -20,21 +20,22 @@ from simfuse.methods.summary import descending, summarise
 _HALF_TRUSTED_RATINGS = 5
 
 
-def learn_biases(by_user: Sparse, by_item: Sparse, damping: float = 5.0, passes: int = 10) -> Learned:
+def learn_biases(by_user: Sparse, damping: float = 5.0, passes: int = 10) -> Learned:
     """b_u = Σ(r − μ − b_i) / (n_u + damping), then b_i = Σ(r − μ − b_u) / (n_i + damping), from b_i = 0."""
     mean = float(by_user.values.mean(dtype=np.float64)) if len(by_user.values) else 0.0
-    item = np.zeros(by_item.height)
+    counts, item = by_user.column_counts(), np.zeros(by_user.width)
+    excess = by_user.column_sums() - counts * mean
     for _ in range(passes):
-        previous = item
-        user = row_biases(by_user, mean, previous, damping)
-        item = row_biases(by_item, mean, user, damping)
+        previous, raters = item, np.zeros(by_user.width)
+        user = row_biases(by_user, mean, previous, damping, raters)
+        item = (excess - raters) / (np.maximum(counts, 1) + damping)
     # With the item biases of the pass before, a training user's history gives back exactly their b_u.
     return {"mean": mean, "user": user, "item": item, "previous_item": previous, "damping": damping}
 
 
 def history_biases(biases: Learned, rated: Sparse) -> Floats:
     """b_u for each history."""
-    return row_biases(rated, biases["mean"], biases["previous_item"], biases["damping"])
+    return row_biases(rated, biases["mean"], biases["previous_item"], biases["damping"], np.empty(0))
 
 
 def bias_estimates(biases: Learned, histories: Histories, rows: Positions, items: Positions) -> Estimates:
@@ -61,7 +62,7 @@ class Baseline(Method):
         zeros = np.zeros(len(ratings.items))
         biases = {"mean": summary["mean"], "item": zeros, "previous_item": zeros, "damping": 0.0}
         if self.kind == "bias":
-            biases = learn_biases(ratings.rated, ratings.rated_by_item, self.damping, self.passes)
+            biases = learn_biases(ratings.rated, self.damping, self.passes)
         elif self.kind == "item-mean":
             biases["item"] = np.nan_to_num(summary["item_mean"] - summary["mean"])
         counts = ratings.rated.column_counts()

@@ -29,7 +29,7 @@ Centring = Literal["none", "mean", "bias"]
 
 _VOTERS_AT_ONCE = 6_000_000
 _MOST_VOTES = 2**31 - 1
-_VOTES_PER_BLOCK = 2_000_000
+_VOTERS_PER_BLOCK = 400_000
 _KINDS = np.array([Kind.SIMILAR_USER, Kind.SIMILAR_ITEM, Kind.SIMILAR_BOTH])
 
 
@@ -70,7 +70,7 @@ class Neighbourhood(Method):
         """`center="mean"` takes off the means of the users, of the items, or both."""
         centres = {"user_centres": np.zeros(len(ratings.users)), "item_centres": np.zeros(len(ratings.items))}
         if self.center == "bias":
-            biases = learn_biases(ratings.rated, ratings.rated_by_item)
+            biases = learn_biases(ratings.rated)
             return {
                 "user_centres": biases["user"],
                 "item_centres": biases["mean"] + biases["item"],
@@ -171,7 +171,9 @@ class Neighbourhood(Method):
             )
 
     def scoring(self, learned: Learned, histories: Histories, k: int) -> Scoring:
-        return Scoring(self.centres(learned, histories), min(k, _MOST_VOTES), histories.explicit, learned["low"])
+        return Scoring(
+            self.centres(learned, histories), min(k, _MOST_VOTES), histories.explicit, learned["low"]
+        )
 
     def rank_by_users(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         """Exact lists from the similar users alone."""
@@ -233,7 +235,7 @@ class Neighbourhood(Method):
 
 
 def _sums(poll: Poll, learned: Learned, k: int, with_both: bool) -> Floats:
-    blocks = blocks_of(len(poll.targets), max(1, _VOTES_PER_BLOCK // (k * k if with_both else k)))
+    blocks = blocks_of(len(poll.targets), max(1, _VOTERS_PER_BLOCK // k))
     shared = poll, {"by_user": learned["by_user"]}, k, with_both
     return np.concatenate(list(map_blocks(_sums_block, shared, blocks, "Counting votes")))
 
@@ -244,8 +246,9 @@ def _sums_block(shared: tuple[Poll, Learned, int, bool], pairs: slice) -> Floats
 
 
 def _tally(poll: Poll, learned: Learned, k: int, with_both: bool, ballots: Ballots) -> tuple[Floats, int]:
-    sums = np.zeros((len(poll.targets), 3, 2))
-    by_user = learned["by_user"]
-    return sums, votes.tally(
-        poll.users, poll.items, poll.targets, by_user, poll.centres, k, bool(with_both), sums, ballots
-    )
+    count = votes.Count(np.zeros((len(poll.targets), 3, 2)), ballots, np.zeros(1, np.int64))
+    for source, side in (USERS, poll.users), (ITEMS, poll.items):
+        votes.tally(side, source, poll.targets, poll.centres, k, count)
+    if with_both:
+        votes.tally_both(poll.users, poll.items, learned["by_user"], poll.centres, k, count)
+    return count.sums, count.recorded.item()

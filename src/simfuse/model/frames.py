@@ -47,7 +47,12 @@ class Frames:
     def _lists(
         self, users: pl.Series, ranks: pl.Series, sources: pl.Series, found: Listed | OneList
     ) -> pl.DataFrame:
-        columns = [ranks, self.ratings.items.take(found.items, "item"), pl.Series("score", found.scores), sources]
+        columns = [
+            ranks,
+            self.ratings.items.take(found.items, "item"),
+            pl.Series("score", found.scores),
+            sources,
+        ]
         if found.predictions is not None:
             columns.append(pl.Series("prediction", found.predictions))
         if self.titles is not None:

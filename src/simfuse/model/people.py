@@ -34,7 +34,8 @@ def person(ratings: Ratings, recent: Recent, user: object, strict: bool) -> Peop
         return people_in(ratings, recent, as_ids([user]), strict)
     own = np.array([row], np.int32)  # the usual request, answered without copying the history
     return People(
-        ratings.users.values.slice(row, 1), Histories(ratings.interactions.take(slice(row, row + 1)), own, recent.hidden)
+        ratings.users.values.slice(row, 1),
+        Histories(ratings.interactions.take(slice(row, row + 1)), own, recent.hidden),
     )
 
 

@@ -1,16 +1,24 @@
 """The default model: sources of evidence, weighed by what held-out data says of them."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
+from simfuse.kernels import blas
+from simfuse.kernels.executor import together
 from simfuse.kernels.jit import Floats, Positions
 from simfuse.kernels.lists import Eligible, Lists
 from simfuse.methods import fading
 from simfuse.methods.base import Learned, Target
 from simfuse.methods.learned_fusion import ranking, rating
+from simfuse.methods.learned_fusion.ranking_tables import head_size
 from simfuse.methods.popular import Popular
 from simfuse.methods.results import Estimates, Trace
+
+_HEAD_WORTH_THREADS = 3000  # items
+_BOTH_AT_ONCE = 20_000_000  # ratings; on more, the memory matters more than the time
 
 
 @dataclass(frozen=True)
@@ -22,11 +30,16 @@ class LearnedFusion(Popular):
     """
 
     def learn(self, ratings: Ratings) -> Learned:
+        with blas.one_thread() if head_size(ratings.cells) < _HEAD_WORTH_THREADS else nullcontext():
+            return super().learn(ratings) | self._learn_halves(ratings)
+
+    def _learn_halves(self, ratings: Ratings) -> Learned:
         half_life = fading.seconds_of(self.half_life)
-        learned = super().learn(ratings) | {"ranking": ranking.learn(ratings, half_life)}
-        if ratings.explicit:
-            learned["rating"] = rating.learn(ratings, half_life)
-        return learned
+        lists, predictions = (partial(half.learn, ratings, half_life) for half in (ranking, rating))
+        if not ratings.explicit:
+            return {"ranking": lists()}
+        halves = together(lists, predictions) if len(ratings) <= _BOTH_AT_ONCE else (lists(), predictions())
+        return dict(zip(("ranking", "rating"), halves, strict=True))
 
     def rate(
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions

@@ -13,7 +13,7 @@ from simfuse.kernels import sparse
 from simfuse.kernels.fuse import sample
 from simfuse.kernels.jit import Positions, Values
 from simfuse.kernels.merge import merge
-from simfuse.kernels.product import Formula, Product, Side, dense_products, top_products
+from simfuse.kernels.product import Formula, Product, Side, column_products, top_products
 from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.summary import descending
@@ -93,7 +93,7 @@ def _joint_weights(votes: Sparse, head_place: Positions, size: int) -> NDArray[n
     user_share = _shares(np.full(votes.height, len(votes.values)), CELLS_FOR_JOINT)
     rows = votes.where(sample(votes, user_share, (head_place >= 0).astype(np.float32), True))
     rows = Sparse(rows.starts, head_place[rows.columns].view(np.uint32), rows.values, size)
-    gram = dense_products(Side(rows.transposed(), np.ones(size)), Side(rows, np.ones(size)))
+    gram = column_products(rows, np.ones(size))
     gram /= gram.diagonal().mean() or 1
     diagonal = gram.diagonal().copy()
     np.fill_diagonal(gram, (1 + _DIAGONAL_RIDGE) * diagonal + 1)
@@ -110,9 +110,11 @@ def _joint_weights(votes: Sparse, head_place: Positions, size: int) -> NDArray[n
 
 def _closest(similar: Sparse) -> Sparse:
     """From each item to its nearest, and to those whose nearest it is, as a film is for its sequels."""
-    firsts = np.repeat(similar.starts[:-1], similar.lengths())
-    closeness = similar.with_values((similar.values / similar.values[firsts]) ** _CLOSENESS_POWER)
-    closeness = closeness.where(np.arange(len(firsts)) - firsts < _CLOSEST_ITEMS)
+    lengths = np.minimum(similar.lengths(), _CLOSEST_ITEMS)
+    starts, firsts = sparse.starts_of(lengths), np.repeat(similar.starts[:-1], lengths)
+    entries = firsts + np.arange(len(firsts)) - np.repeat(starts[:-1], lengths)
+    values = (similar.values[entries] / similar.values[firsts]) ** _CLOSENESS_POWER
+    closeness = Sparse(starts, similar.columns[entries], values, similar.width)
     ends = closeness.rows(), closeness.columns
     values = np.tile(closeness.values, 2)
     links, _ = sparse.from_entries(

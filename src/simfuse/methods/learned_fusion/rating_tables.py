@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from simfuse.kernels.executor import blocks_of
 from simfuse.kernels.jit import Floats, Positions, Values
-from simfuse.kernels.product import Side, dense_products
+from simfuse.kernels.product import column_products
 from simfuse.kernels.residuals import Centre, fill_index, standardise
 from simfuse.kernels.sources import TABLE_STEP
 from simfuse.kernels.sparse import Sparse, starts_of
@@ -27,7 +27,7 @@ def head_size(rated: Sparse) -> int:
 
 
 def learn_tables(rated: Sparse, fading: Values, fades: bool) -> Learned:
-    biases = learn_biases(rated, rated.transposed(), _DAMPING)
+    biases = learn_biases(rated, _DAMPING)
     if fades:
         above = (rated.values - biases["mean"] - np.repeat(biases["user"], rated.lengths())) * fading
         # Drawn towards the bias of all time, which so stands until newer ratings outweigh it.
@@ -148,5 +148,4 @@ def _item_table(
 
 
 def _cosines(by_user: Sparse, squares: Floats) -> Values:
-    scale = 1 / np.sqrt(squares)
-    return dense_products(Side(by_user.transposed(), scale), Side(by_user, scale))
+    return column_products(by_user, 1 / np.sqrt(squares))
