@@ -32,10 +32,10 @@ def person(ratings: Ratings, recent: Recent, user: object, strict: bool) -> Peop
     row = ratings.users.find(user)
     if row < 0 or recent.concerns(row, ratings.users):
         return people_in(ratings, recent, as_ids([user]), strict)
-    own = np.array([row], np.int32)  # the usual request, answered without copying the history
+    history = ratings.interactions.take(slice(row, row + 1))  # the usual request, for which nothing is copied
     return People(
         ratings.users.values.slice(row, 1),
-        Histories(ratings.interactions.take(slice(row, row + 1)), own, recent.hidden),
+        Histories(history, np.array([row], np.int32), recent.hidden),
     )
 
 
