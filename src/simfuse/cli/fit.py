@@ -56,6 +56,8 @@ def check_destination(output: Path) -> None:
 
 
 def print_summary(summary: dict[str, str], output: Path, started: float) -> None:
-    saved = f"{output} ({output.stat().st_size / 1e6:,.1f} MB, after {time.monotonic() - started:,.1f} s)"
+    from rich.filesize import decimal
+
+    saved = f"{output} ({decimal(output.stat().st_size)}, after {time.monotonic() - started:,.1f} s)"
     for name, text in (summary | {"saved": saved}).items():
         print(f"{name:<7}{printable(text)}")

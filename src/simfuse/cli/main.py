@@ -1,5 +1,6 @@
 """The `simfuse` command. A user's mistake exits with 2 and one sentence."""
 
+import io
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -61,6 +62,10 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="replace"
+        )  # a title that the terminal's encoding lacks is no reason to stop
     try:
         app(arguments, prog_name="simfuse")
     except SimfuseError as error:

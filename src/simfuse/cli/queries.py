@@ -157,14 +157,22 @@ def tell(subject: str, rows: "pl.DataFrame", target: object) -> None:
 
     print(printable(f"{subject} is {rows['contribution'].sum():.3f}:"))
     closing = rows["kind"].is_in(["shrinkage", "clip", *_MATCH_SENTENCES])
-    main, rest = rows.filter(~closing)[:_SENTENCES_SHOWN], rows.filter(~closing)[_SENTENCES_SHOWN:]
-    lines = [(row["contribution"], sentence(row, target)) for row in main.iter_rows(named=True)]
-    lines += [(rest["contribution"].sum(), f"{len(rest):,} smaller reasons together")] if len(rest) else []
+    worded: dict[str, float] = {}  # one rating may count in two sources, and is then told once
+    for row in rows.filter(~closing).iter_rows(named=True):
+        words = sentence(row, target)
+        worded[words] = worded.get(words, 0) + row["contribution"]
+    lines = [(contribution, words) for words, contribution in worded.items()]
+    opening = rows["kind"].is_in(["baseline", "user-bias", "item-bias"]).arg_true().len()
+    lines[opening:] = sorted(lines[opening:], key=lambda line: -abs(line[0]))
+    if rest := lines[_SENTENCES_SHOWN:]:
+        lines[_SENTENCES_SHOWN:] = [
+            (sum(line[0] for line in rest), f"{len(rest):,} smaller reasons together")
+        ]
     lines += [
         (row["contribution"], _MATCH_SENTENCES.get(row["kind"]) or sentence(row, target))
         for row in rows.filter(closing).iter_rows(named=True)
     ]
     for contribution, words in lines:
         print(f"  {contribution:+8.3f}  {printable(words)}")
-    if len(rest):
+    if rest:
         say("For every row, add --format csv.")

@@ -124,6 +124,10 @@ class Table:
             return column.fill_nan(None) if column.dtype.is_float() else column
         text = self.tidy(column)
         self.check_length(text, "an id")
+        if (
+            self.from_file and (full_width := text.str.contains("^[０-９]+$")).any()
+        ):  # as East Asian keyboards type
+            text = text.str.normalize("NFKC").zip_with(full_width.fill_null(False), text)
         if not text.head(100).str.contains(r"[^\d.,E+]").any():
             text = self._numeric_ids(text)
         absent = text.is_in(_NO_ID).fill_null(False)
