@@ -2,12 +2,19 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
+
+import simfuse
+from simfuse.cli.main import app
+from tests.samples import EXAMPLES
+from tests.serve.harness import Server
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -41,3 +48,33 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_requests_in_the_servers_page_are_answered(tmp_path):
+    (requests,) = re.findall(r"^```shell\n(.*?)^```", (ROOT / "docs/server.md").read_text(), re.M | re.S)
+    with Server(
+        tmp_path / "state", EXAMPLES / "films.csv", "--items", EXAMPLES / "film-titles.csv"
+    ) as server:
+        for request in requests.splitlines():
+            _, _, url, *options = shlex.split(request)
+            given, path = (
+                dict(zip(options[::2], options[1::2], strict=True)),
+                url.removeprefix("localhost:8000"),
+            )
+            headers = dict([given["-H"].split(": ")]) if given else {}
+            answer = server.http.request(
+                "POST" if given else "GET", path, content=given.get("-d"), headers=headers
+            )
+            assert answer.status_code == 200, request
+
+
+def test_the_manual_names_every_command_flag_and_public_name():
+    manual = "\n".join(page.read_text() for page in PAGES)
+    commands = typer.main.get_command(app).commands
+    flags = {flag for command in commands.values() for one in command.params for flag in one.opts}
+    wanted = {
+        *(f"`{name} " for name in commands),
+        *(f for f in flags if f.startswith("--")),
+        *simfuse.__all__,
+    }
+    assert sorted(name for name in wanted - {"--n", "--output"} if name not in manual) == []

@@ -35,8 +35,9 @@ def fit(
 def load(path: storage.FilePath) -> "Model | Matcher":
     """Open a saved model or matcher. Its arrays are mapped, so a large one opens as fast as a small one."""
     tree = storage.read(path)
-    if tree["kind"] == "model":
-        return Model.from_tree(tree)
-    from simfuse.matching.matcher import Matcher
+    with storage.refusing_damage(path):
+        if tree["kind"] == "model":
+            return Model.from_tree(tree)
+        from simfuse.matching.matcher import Matcher
 
-    return Matcher.from_tree(tree)
+        return Matcher.from_tree(tree)

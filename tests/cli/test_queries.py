@@ -183,3 +183,22 @@ def test_stopping_midway_prints_no_traceback(tmp_path, stop):
     assert b"Traceback" not in errors
     assert b"Error" not in errors
     assert stop != "Ctrl-C" or process.returncode == 130
+
+
+def test_an_explanation_tells_each_reason_once(run, model):
+    lines = run("explain", model, "--user", 42, "--item", "Heat", "--format", "table").out.splitlines()
+    contributions, sentences = zip(*(line.split(maxsplit=1) for line in lines[1:]), strict=True)
+    assert len(set(sentences)) == len(sentences)
+    assert sum(map(float, contributions)) == pytest.approx(float(lines[0].split()[-1][:-1]), abs=0.01)
+
+
+def test_a_title_that_the_terminal_cannot_show_does_not_stop_it():
+    sheet = [EXAMPLES / "class-ratings.csv", "--wide", "users", "--drop-col", "Seen", "--model", "bias"]
+    command = [*SIMFUSE, "recommend", *sheet, "--user", "Cleo", "--format", "table"]
+    assert b"Am?lie" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+
+
+def test_a_table_is_never_written_over_its_model(run, model):
+    finished = run("recommend", model, "--format", "csv", "-o", model)
+    assert finished.code == 2
+    assert "overwrite" in finished.err

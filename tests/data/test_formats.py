@@ -263,3 +263,27 @@ def test_a_long_frame_keeps_its_text(odd, monkeypatch):
         {"user": ["a", odd, None, ""], "item": pl.Series(list("xyzz"), dtype=pl.Categorical)}
     )
     assert set(rows(frame)) == {("a", "x", 1), (odd, "y", 1)}
+
+
+@pytest.mark.parametrize(
+    ("part", "old", "new", "problem"),
+    [
+        ("xl/worksheets/sheet1.xml", b'"B2"', b'"XFD999999"', "XFD999999"),
+        ("xl/worksheets/sheet1.xml", b'<c r="B2"', b'<c r="B' + b"9" * 25 + b'"', "cells in a sheet"),
+        ("xl/workbook.xml", b"<sheet ", b"<sheer ", "no sheet"),
+    ],
+)
+def test_a_damaged_workbook_is_refused(tmp_path, part, old, new, problem):
+    pl.DataFrame({"user": [1], "item": [2]}).write_excel(whole := io.BytesIO())
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(tmp_path / "book.xlsx", "w") as book:
+        for name in source.namelist():
+            book.writestr(name, source.read(name).replace(old, new) if name == part else source.read(name))
+    with pytest.raises(SimfuseError, match=problem):
+        read(tmp_path / "book.xlsx")
+
+
+def test_a_file_too_large_for_memory_is_refused_unread(file, monkeypatch):
+    monkeypatch.setattr(limits, "BYTES_PER_ROW", 1e12)
+    for data in file(TEXT), pl.DataFrame({"user": [1], "item": [2]}):
+        with pytest.raises(SimfuseError, match=r"Reading .* needs about"):
+            read(data)

@@ -279,3 +279,12 @@ def test_ratings_pass_through_and_take_titles():
     assert read(ratings, items={1: "Alien"}).catalogue.find_title("alien") == 1
     with pytest.raises(SimfuseError, match="--missing"):
         read(ratings, missing=0)
+
+
+def test_a_value_that_would_overflow_is_refused(file):
+    with pytest.raises(SimfuseError, match=r"line 3, column 'rating': '-3e38' is past the limit"):
+        read(file("user,item,rating\na,x,1\nb,x,-3e38\n"))
+
+
+def test_full_width_digits_are_the_same_id(file):
+    assert cells(read(file("user,item\n12,a\n１２,b\n"))).keys() == {(12, "a"), (12, "b")}

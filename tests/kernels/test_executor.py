@@ -4,10 +4,11 @@ import time
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 from simfuse import SimfuseError
-from simfuse.kernels import progress
-from simfuse.kernels.executor import blocks_by_cost, map_blocks, using
+from simfuse.kernels import blas, progress
+from simfuse.kernels.executor import blocks_by_cost, map_blocks, together, using
 
 
 def _slower_when_earlier(_, block):
@@ -59,3 +60,40 @@ def test_progress_shows_only_in_a_terminal(monkeypatch, terminal):
     monkeypatch.setenv("TERM", "xterm")
     assert list(progress.track(iter(range(5)), 5, "Counting")) == list(range(5))
     assert ("Counting" in screen.getvalue()) == terminal
+
+
+def _blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def test_blas_follows_the_threads_and_is_given_back():
+    with using(2):
+        first, second = blas.one_thread(), blas.one_thread()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)  # two threads may leave in either order
+        assert _blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert _blas_threads() == {2}
+
+
+def test_two_jobs_run_together_only_where_threads_allow():
+    for threads in (1, 2):
+        with using(threads):
+            assert len(set(together(threading.get_ident, threading.get_ident))) == threads
+
+
+def test_the_second_job_stops_when_the_first_is_interrupted():
+    done, begun = [], threading.Event()
+
+    def interrupted():
+        begun.wait()
+        raise KeyboardInterrupt
+
+    def long():
+        for result in map_blocks(lambda *_: time.sleep(0.01), None, range(1000)):
+            done.append(result)
+            begun.set()
+
+    with using(2), pytest.raises(KeyboardInterrupt):
+        together(interrupted, long)
+    assert len(done) < 1000

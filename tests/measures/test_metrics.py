@@ -47,7 +47,7 @@ def test_no_hits_score_zero():
 
 def test_errors():
     predicted, actual = np.array([1.0, 5.0]), np.array([2, 2], np.uint8)
-    assert (metrics.mae(predicted, actual), metrics.rmse(predicted, actual)) == (2, np.sqrt(5))
+    assert metrics.mae(predicted, actual) == 2
 
 
 def test_auc_counts_a_tie_as_half():

@@ -106,3 +106,12 @@ def test_a_file_never_causes_an_import(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, Own.__module__)
     with pytest.raises(sf.SimfuseError, match="import it first"):
         sf.load(tmp_path / "own")
+
+
+@pytest.mark.parametrize("part", ["kind", "ratings", "method", "recent"])
+def test_a_file_that_lacks_a_part_is_refused(saved, tmp_path, part):
+    tree = storage.read(saved)
+    del tree[part]
+    storage.write(tmp_path / "partial", tree)
+    with pytest.raises(sf.SimfuseError, match="damaged"):
+        sf.load(tmp_path / "partial")

@@ -1,7 +1,6 @@
 """`simfuse serve` and `simfuse export`."""
 
 import math
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -47,6 +46,7 @@ def serve(
 ) -> None:
     """An HTTP API that learns from each event, and a page to try it."""
     require_extra("serve", "fastapi", "fastapi_offline", "filelock", "prometheus_client", "uvicorn")
+    from simfuse.kernels.executor import thread_count
     from simfuse.serve import server
     from simfuse.serve.refits import Job
 
@@ -55,10 +55,9 @@ def serve(
     if source not in (None, "-") and not Path(source).exists():
         raise SimfuseError(f"There is no file {source}.")
     folder = state or Path(f"{Path(source).stem if source and source != '-' else 'simfuse'}.state")
-    threads = int(os.environ.get("POLARS_MAX_THREADS", 0)) or None  # where --threads leaves its number
     with server.bind(host, port) as listener, server.owning(folder) as owned:
         prepare(owned, source, fitting, reading, bounds)
-        server.run(Job(folder, fitting.model, threads, refit_after), listener, workers)
+        server.run(Job(folder, fitting.model, thread_count(), refit_after), listener, workers)
 
 
 def export(

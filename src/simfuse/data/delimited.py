@@ -32,6 +32,7 @@ class Delimited:
         self.source, self.name = source, source.name
         csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
         first_block = next(source.text_blocks(), b"")
+        limits.check_memory(self.name, first_block.count(b"\n") * source.size / max(len(first_block), 1))
         self._large = len(first_block) > _SMALL_BYTES
         start = first_block[: 1 << 16].decode(errors="ignore")
         self.separator = _SPELT.get(separator, separator) if separator else _find_separator(start, is_list)

@@ -100,6 +100,11 @@ def _look_like_counts(levels: NDArray[np.float32], counts: NDArray[np.int64], na
     return bool(levels[0] == 1 and median == 1 and falling and counts.sum() >= 50)
 
 
+def weighed(quantities: pl.Series, weights: pl.Series) -> pl.Series:
+    """Their product. A return is negative whether its quantity, its weight or both say so."""
+    return weights * quantities.zip_with((weights > 0).fill_null(True), quantities.abs())
+
+
 def weigh_events(kinds: pl.Series, weights: str | None, complain: Complain) -> pl.Series:
     """The strength of each row's kind of event."""
     written = kinds.unique(maintain_order=True).drop_nulls()

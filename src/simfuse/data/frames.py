@@ -27,7 +27,8 @@ class Framed:
         self.name, self.names, self.details = name, names, details
         self._frame, self._schema = frame, frame.collect_schema()
         limits.check(name, len(self._schema), limits.COLUMNS, "columns")
-        limits.check(name, frame.select(pl.len()).collect().item(), limits.ROWS, "rows")
+        limits.check(name, rows := frame.select(pl.len()).collect().item(), limits.ROWS, "rows")
+        limits.check_memory(name, rows)
         head = frame.head(min(TOP_ROWS, 2 + 500_000 // (len(self._schema) + 1))).collect()
         columns = [as_text(column).str.strip_chars().fill_null("").to_list() for column in head]
         self.top = [list(row) for row in zip(*columns, strict=True)]
@@ -175,6 +176,8 @@ def _from_workbook(source: Source, sheet: str | None) -> Framed:
         if len(tables) > 1:
             choices = ", ".join(repr(one.name) for one in tables)
             raise SimfuseError(f"{source.name} has tables on the sheets {choices}; choose one with --sheet.")
+        if not sheets:
+            raise SimfuseError(f"{source.name} is damaged: it has no sheet.")
         chosen = (tables or sheets)[0]
         return Framed(chosen.to_polars().lazy(), source.name, None, format="excel", sheet=chosen.name)
     except fastexcel.FastExcelError as error:

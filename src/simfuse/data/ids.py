@@ -23,6 +23,12 @@ def id_text(value: object) -> str:
     return str(value)
 
 
+def without_point(text: str) -> str:
+    """17850.0 as 17850, and any other text as it is."""
+    whole = re.fullmatch(_WHOLE_DECIMAL, text)
+    return whole[1] if whole else text
+
+
 def as_ids(values: pl.Series | Iterable[object]) -> pl.Series:
     """A column of ids: Int64 if every one is a plain 64-bit integer, and String otherwise."""
     column = values if isinstance(values, pl.Series) else pl.Series(map(id_text, values), dtype=pl.String)
@@ -77,9 +83,7 @@ class Ids:
             return self._find_number(self._numbers, value)
         text = id_text(value)
         position = self._find_exactly(text)
-        if position < 0 and (whole := re.match(_WHOLE_DECIMAL, text)):
-            return self._find_exactly(whole[1])
-        return position
+        return position if position >= 0 else self._find_exactly(without_point(text))
 
     def _find_exactly(self, text: str) -> int:
         if self._numbers is None:

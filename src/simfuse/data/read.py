@@ -12,7 +12,7 @@ from simfuse.data import names, wide
 from simfuse.data.catalogue import Catalogue
 from simfuse.data.coded import Coded, Complain
 from simfuse.data.columns import Roles, find_roles, named_columns
-from simfuse.data.feedback import find_feedback, parse_values, weigh_events
+from simfuse.data.feedback import find_feedback, parse_values, weigh_events, weighed
 from simfuse.data.ids import as_ids
 from simfuse.data.interactions import Feedback
 from simfuse.data.items import read_items
@@ -99,8 +99,8 @@ def _read(source: Any, options: ReadOptions) -> tuple[Events, Feedback, Reading]
             reading["notes"].append(
                 f"Read the text as {reading['encoding']}; if letters look wrong, give --encoding."
             )
-    weighed = options.event_weights is not None
-    if options.feedback == "explicit" and (weighed or "value" not in events):
+    weighted = options.event_weights is not None
+    if options.feedback == "explicit" and (weighted or "value" not in events):
         raise SimfuseError("--feedback explicit needs ratings; name their column with --rating-col.")
     events = _usable(events, reading)
     if len(events["user"]) == 0:
@@ -110,7 +110,7 @@ def _read(source: Any, options: ReadOptions) -> tuple[Events, Feedback, Reading]
     if "value" not in events:
         ones = Coded(pl.Series([1.0], dtype=pl.Float32), np.zeros(len(events["user"]), np.uint32))
         return events | {"value": ones}, "implicit", reading
-    if weighed:
+    if weighted:
         return events, "implicit", reading
     feedback, notes = find_feedback(events["value"], value_name, options, name)
     reading["notes"] += notes
@@ -132,9 +132,8 @@ def _long_events(table: Table, roles: Roles, options: ReadOptions) -> Events:
         events["value"] = parse("rating", parse_values, options)
     if "event" in roles:
         weights = parse("event", weigh_events, options.event_weights)
-        if "value" in events:  # a return is negative whether its quantity, its weight or both say so
-            each, amounts = weights.rows(), events["value"].rows().fill_null(1)
-            weights = Coded(each * amounts.zip_with((each > 0).fill_null(True), amounts.abs()))
+        if "value" in events:
+            weights = Coded(weighed(events["value"].rows().fill_null(1), weights.rows()))
         events["value"] = weights
     elif options.event_weights:
         raise SimfuseError(f"--event-weights needs the column of events in {table.name}; give --event-col.")

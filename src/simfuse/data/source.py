@@ -23,6 +23,9 @@ _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"
 _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
+# A sheet's filled rows, and its filled cells past column Z or row 999,999. Its stated size may be absent or wrong.
+_FAR_PLACES = re.compile(rb' r="([A-Z]{2,99}|[A-Z](?=\d{7})|)(\d+)"[^>/]*>')
+
 
 class Source:
     """Input that can be read more than once. A pipe is kept in memory for that."""
@@ -152,9 +155,11 @@ class Source:
 def _check_sheets(name: str, workbook: zipfile.ZipFile) -> None:
     """The Excel reader allots the whole rectangle, so one stray cell far away would exhaust memory."""
     for part in workbook.namelist():
-        with workbook.open(part) as sheet:
-            corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', sheet.read(4096))
-        if corner:
-            columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
-            what = f"cells in a sheet: one runs to {corner[1].decode()}{corner[2].decode()}"
-            limits.check(name, columns * int(corner[2]), limits.SHEET_CELLS, what)
+        if "worksheets/" in part and (places := _FAR_PLACES.findall(workbook.read(part))):
+            letters = (
+                max((letters for letters, _ in places), key=lambda letters: (len(letters), letters)) or b"Z"
+            )
+            columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+            rows = max(int(row) for _, row in places)
+            what = f"cells in a sheet: one runs to {letters.decode()}{rows}"
+            limits.check(name, columns * rows, limits.SHEET_CELLS, what)

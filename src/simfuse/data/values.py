@@ -1,7 +1,11 @@
 """Cells to numbers: ratings as people write them, and times as epoch seconds."""
 
-import polars as pl
+from typing import Any
 
+import polars as pl
+from numpy.typing import NDArray
+
+from simfuse.data import limits
 from simfuse.data.coded import Complain
 from simfuse.data.frames import as_text
 from simfuse.errors import SimfuseError
@@ -39,7 +43,15 @@ def parse_numbers(column: pl.Series, decimal: str | None, complain: Complain) ->
     if unread.any():
         row = unread.arg_true()[0]
         raise complain(row, f"{_shown(column[row])} is not a number.")
+    if (huge := ~numbers.is_nan() & (numbers.abs() > limits.VALUE)).any():
+        row = huge.arg_true()[0]
+        raise complain(row, f"{_shown(column[row])} is past the limit of {limits.VALUE:g} for a value.")
     return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
+
+
+def as_written(values: pl.Series | NDArray[Any]) -> pl.Series:
+    """32-bit values as Float64, by way of text, so that 0.1 does not become 0.10000000149. NaN becomes null."""
+    return pl.Series(values).fill_nan(None).cast(pl.Float32).cast(pl.String).cast(pl.Float64)
 
 
 def _row_of(column: pl.Series, value: str) -> int:

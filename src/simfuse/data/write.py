@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from simfuse.data.values import as_written
 from simfuse.errors import SimfuseError
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
@@ -149,5 +150,5 @@ def _for_a_sheet(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= _EXACT_IN_A_SHEET).any():
         return column.cast(pl.String)
     if column.dtype == pl.Float32:
-        return column.cast(pl.String).cast(pl.Float64)  # 4.1, not 4.099999904632568
+        return as_written(column)
     return column

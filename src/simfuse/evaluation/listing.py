@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from simfuse.data.interactions import Histories
+from simfuse.data.memory import require_memory
 from simfuse.kernels import sparse
 from simfuse.kernels.executor import blocks_of, map_blocks
 from simfuse.kernels.jit import Mask, Positions
 from simfuse.kernels.lists import Eligible, Lists
 from simfuse.methods.base import Method
-from simfuse.model.memory import require_memory
 from simfuse.model.scorer import Scorer
 
 _PLACES_PER_BLOCK = 2_000_000

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
+from simfuse.data.values import as_written
 from simfuse.kernels import sparse
 from simfuse.kernels.executor import blocks_by_cost, map_blocks
 from simfuse.kernels.jit import Indices, Positions, Values
@@ -109,14 +110,12 @@ class Direction:
         rows = Frames(self.model.ratings).explanation(trace, who.ids).drop("title", strict=False)
         stated = not np.isnan(said[0])
         rows = rows.clear() if stated else rows
-        preference = shown(self.preferences(who, pair, whom, pair).values)
+        preference = as_written(self.preferences(who, pair, whom, pair).values)
         last = {
             "kind": "stated" if stated else "calibration",
             "user": who.ids,
             "item": whom.ids,
-            "rating": shown(1 / said if self.scale.kind == "ranks" and 0 < said[0] < 1 else said).fill_nan(
-                None
-            ),
+            "rating": as_written(1 / said if self.scale.kind == "ranks" and 0 < said[0] < 1 else said),
             "contribution": preference - rows["contribution"].sum(),
         }
         return pl.concat([rows, pl.DataFrame(last)], how="diagonal_relaxed")
@@ -137,11 +136,6 @@ def pattern(rows: NDArray[Any], columns: NDArray[Any], height: int, width: int) 
     keys = keys[np.diff(keys, prepend=-1) > 0]
     starts = np.searchsorted(keys, np.arange(height + 1) * width).astype(np.int64)
     return Sparse(starts, (keys % width).astype(np.uint32), np.ones(len(keys), np.float32), width)
-
-
-def shown(values: NDArray[Any]) -> pl.Series:
-    """By way of text, so that 0.7 is not shown as 0.699999988."""
-    return pl.Series(values).cast(pl.String).cast(pl.Float64)
 
 
 class _Job(NamedTuple):

@@ -8,11 +8,12 @@ import polars as pl
 
 from simfuse.data.ids import Ids, id_text
 from simfuse.data.ratings import Ratings
+from simfuse.data.values import as_written
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.kernels.executor import using
 from simfuse.kernels.jit import Floats
 from simfuse.matching import assignment, market
-from simfuse.matching.direction import Direction, shown
+from simfuse.matching.direction import Direction
 from simfuse.matching.entries import Entries, read_excluded
 from simfuse.matching.groups import LEFT_OUT, Places
 from simfuse.matching.revision import revised, unmentioned
@@ -333,7 +334,9 @@ class Matcher:
         listed = order[ranks <= n]
         frame = _frame(asked.ids, self.ratings.items.values, pairs.take(listed))
         frame.insert_column(1, pl.Series("rank", ranks[ranks <= n]))
-        return self._titled(frame.with_columns(balanced=shown(merits[listed])) if options.balance else frame)
+        return self._titled(
+            frame.with_columns(balanced=as_written(merits[listed])) if options.balance else frame
+        )
 
     def _titled(self, frame: pl.DataFrame) -> pl.DataFrame:
         catalogue = self.ratings.catalogue
@@ -355,8 +358,8 @@ def _frame(users: pl.Series, items: pl.Series, pairs: Scored) -> pl.DataFrame:
         {
             "user": users.gather(pairs.rows),
             "item": items.gather(pairs.items),
-            "score": shown(pairs.scores()),
-            "forward": shown(pairs.forward.values),
-            "backward": shown(pairs.backward.values),
+            "score": as_written(pairs.scores()),
+            "forward": as_written(pairs.forward.values),
+            "backward": as_written(pairs.backward.values),
         }
     )

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.data.interactions import Histories
+from simfuse.data.memory import require_memory
 from simfuse.kernels import sparse
 from simfuse.kernels.executor import blocks_of, map_blocks
 from simfuse.kernels.jit import Mask, Offsets, Positions, Values
@@ -18,7 +19,6 @@ from simfuse.kernels.sparse import Sparse
 from simfuse.matching.direction import Direction, Preferences, numbered, pattern
 from simfuse.matching.groups import LEFT_OUT, Places
 from simfuse.matching.scale import answers_in
-from simfuse.model.memory import require_memory
 from simfuse.model.people import People
 from simfuse.model.scorer import Scorer
 

@@ -18,10 +18,6 @@ def mae(predicted: NDArray[Any], actual: NDArray[Any]) -> float:
     return float(np.abs(np.subtract(predicted, actual, dtype=np.float64)).mean())
 
 
-def rmse(predicted: NDArray[Any], actual: NDArray[Any]) -> float:
-    return float(np.sqrt(np.square(np.subtract(predicted, actual, dtype=np.float64)).mean()))
-
-
 def list_metrics(
     rows: NDArray[Any], ranks: NDArray[Any], relevant: NDArray[Any], n: int
 ) -> dict[str, Floats]:

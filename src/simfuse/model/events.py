@@ -1,7 +1,6 @@
 """New events, checked against a model. `Model.update` and the server's /events both come through here."""
 
 import hashlib
-import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -13,8 +12,8 @@ from numpy.typing import NDArray
 
 from simfuse.data import names
 from simfuse.data.coded import Complain
-from simfuse.data.feedback import parse_values, weigh_events
-from simfuse.data.ids import id_text
+from simfuse.data.feedback import parse_values, weigh_events, weighed
+from simfuse.data.ids import id_text, without_point
 from simfuse.data.ratings import Ratings
 from simfuse.data.table import is_file, read_table
 from simfuse.data.values import parse_times
@@ -75,7 +74,7 @@ def unrepeated(events: pl.DataFrame, is_new: Callable[[bytes], bool]) -> pl.Data
 def user_id(ratings: Ratings, name: object) -> str:
     """A user's id as the model spells it, or will after a refit."""
     row = ratings.users.find(name)
-    return str(ratings.users[row]) if row >= 0 else _without_point(id_text(name))
+    return str(ratings.users[row]) if row >= 0 else without_point(id_text(name))
 
 
 def check_scale(values: NDArray[Any], learned: Learned, complain: Complain) -> None:
@@ -135,9 +134,7 @@ def _strengths(given: pl.DataFrame, ratings: Ratings) -> pl.Series:
     if ratings.options.event_weights is None:
         return amounts
     weights = weigh_events(given["event"], ratings.options.event_weights, partial(EventError, "event"))
-    weights = weights.set(given["event"].is_null(), 1.0)
-    # A return is negative whether its quantity, its weight or both say so.
-    return weights * amounts.zip_with((weights > 0).fill_null(True), amounts.abs())
+    return weighed(amounts, weights.set(given["event"].is_null(), 1.0))
 
 
 def _times(written: pl.Series, users: pl.Series, ratings: Ratings) -> pl.Series:
@@ -169,11 +166,7 @@ def _item_id(ratings: Ratings, name: str) -> str:
             return str(ids[position])
     # A number is an id even if it is new: item 1917 is not the film of that name.
     titled = catalogue.find_title(name) if catalogue and not name.isdigit() else None
-    return _without_point(name) if titled is None else str(titled)
-
-
-def _without_point(name: str) -> str:
-    return re.sub(r"^(-?[0-9]+)\.0+\Z", r"\1", name)
+    return without_point(name) if titled is None else str(titled)
 
 
 def _receipt(event_id: str) -> bytes:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from simfuse.data.ids import Ids
 from simfuse.data.ratings import Ratings
+from simfuse.data.values import as_written
 from simfuse.kernels.product import Nearest
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.similarity import Axis
@@ -96,11 +97,7 @@ class Frames:
             "kind": _KINDS[trace.kind],
             "user": users,
             "item": _or_null(self.ratings.items, trace.item),
-            # By way of text, so that a rating of 0.1 is not shown as 0.10000000149.
-            "rating": pl.Series(trace.rating, nan_to_null=True)
-            .cast(pl.Float32)
-            .cast(pl.String)
-            .cast(pl.Float64),
+            "rating": as_written(trace.rating),
             "weight": pl.Series(trace.weight, nan_to_null=True),
             "contribution": trace.contribution,
         }

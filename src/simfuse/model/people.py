@@ -10,6 +10,7 @@ import polars as pl
 from simfuse.data.ids import as_ids, id_text
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
+from simfuse.kernels.jit import Positions, Values
 from simfuse.model import names
 from simfuse.model.recent import Recent
 
@@ -66,10 +67,12 @@ def visitor(ratings: Ratings, recent: Recent, user: object, history: Any, top: f
     entries = read_history([] if history is None else history)
     items = np.array([names.find_item(ratings, item, strict) for item in entries["item"]], np.int32)
     values = entries["value"].cast(pl.Float32).fill_null(top if ratings.explicit else 1.0).to_numpy()
-    known = items >= 0
-    shape = 1, len(ratings.items)
-    rows = np.zeros(known.sum(), np.int32)
-    interactions = Interactions.of(rows, items[known], values[known], None, shape, ratings.feedback)
+    return having(ratings, recent, user, items[items >= 0], values[items >= 0])
+
+
+def having(ratings: Ratings, recent: Recent, user: object, items: Positions, values: Values) -> People:
+    """`visitor`, from the positions of known items."""
+    interactions = Interactions.of(0 * items, items, values, None, (1, len(ratings.items)), ratings.feedback)
     own = np.array([-1 if user is None else ratings.users.find(user)], np.int32)
     ids = (
         ratings.users.values.clear(1)

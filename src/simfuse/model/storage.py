@@ -3,6 +3,8 @@
 import io
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +54,7 @@ def read(path: FilePath) -> Tree:
     # Copy-on-write: pages are shared between processes, yet the arrays are writable, as kernels need.
     mapped = np.memmap(path, np.uint8, "c").view(np.ndarray)
     start = _LENGTH_BYTES + int.from_bytes(mapped[:_LENGTH_BYTES].tobytes(), "little")
-    try:
+    with refusing_damage(path):
         header = json.loads(mapped[_LENGTH_BYTES : min(start, _LONGEST_HEADER)].tobytes())
         if "simfuse" not in header.get("__metadata__", {}):
             raise SimfuseError(f"{path} is a safetensors file, but not a simfuse model.")
@@ -65,13 +67,27 @@ def read(path: FilePath) -> Tree:
             raise ValueError("the header's checksum is wrong")
         contents = json.loads(metadata["contents"])
         tree: Tree = _decode(contents["tree"], _map_arrays(mapped[start:], header, contents["arrays"]))
+    return tree
+
+
+@contextmanager
+def refusing_damage(path: FilePath) -> Iterator[None]:
+    """A part that is missing, or of the wrong kind, becomes one clear error."""
+    try:
+        yield
     except SimfuseError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        pl.exceptions.PolarsError,
+    ) as error:
         raise SimfuseError(
             f"{path} is truncated or damaged: copy it again, or fit the model again."
         ) from error
-    return tree
 
 
 def is_model_file(path: FilePath) -> bool:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from simfuse.data.interactions import Histories, Interactions
+from simfuse.data.values import as_written
 from simfuse.errors import SimfuseError
 from simfuse.kernels.jit import Positions, Values
 from simfuse.methods.results import Source
 from simfuse.model import listing, names, reasons
 from simfuse.model.events import check_scale, user_id
 from simfuse.model.model import Model
-from simfuse.model.people import People
+from simfuse.model.people import People, having
 from simfuse.serve import schemas
 from simfuse.serve.live import View
 from simfuse.serve.state import is_blank
@@ -81,7 +81,11 @@ def recommend(view: View, asked: schemas.ListQuery | schemas.ListBody) -> Rows:
         allowed[[_item(model, item, "exclude") for item in asked.exclude or ()]] = False
         model.available = model.available & allowed[:-1]
     history = _history(view, asked)
-    people = person(model, asked.user) if history is None else _visitor(model, asked.user, *history)
+    people = (
+        person(model, asked.user)
+        if history is None
+        else having(model.ratings, model.recent, asked.user, *history)
+    )
     with blaming("where"):
         if asked.why:
             return _rows(next(model.stream_lists(people, asked.n, **keywords)))
@@ -207,10 +211,8 @@ def seen_by(view: View, user: str, n: int) -> Rows:
     _require_user(model, user)
     cells = person(model, user).histories.cells
     best = np.argsort(-cells.values, kind="stable")[:n]
-    # By way of text, so that a rating of 0.1 is not shown as 0.10000000149.
-    values = pl.Series(cells.values[best], nan_to_null=True).cast(pl.String).cast(pl.Float64)
     columns = {"item": model.ratings.items.take(cells.columns[best])}
-    columns["rating" if model.ratings.explicit else "quantity"] = values
+    columns["rating" if model.ratings.explicit else "quantity"] = as_written(cells.values[best])
     if model.titles is not None:
         columns["title"] = model.titles.gather(cells.columns[best])
     deleted = set(view.deleted_items)
@@ -236,13 +238,6 @@ def _history(view: View, asked: schemas.Asker) -> tuple[Positions, Values] | Non
 def _history_frame(view: View, asked: schemas.Asker) -> pl.DataFrame | None:
     history = _history(view, asked)
     return history and pl.DataFrame({"item": view.model.ratings.items.take(history[0]), "rating": history[1]})
-
-
-def _visitor(model: Model, user: str | None, items: Positions, values: Values) -> People:
-    ratings = model.ratings
-    interactions = Interactions.of(0 * items, items, values, None, (1, len(ratings.items)), ratings.feedback)
-    own = np.array([-1 if user is None else ratings.users.find(user)], np.int32)
-    return People(pl.Series([user], dtype=pl.String), Histories(interactions, own, model.recent.hidden))
 
 
 def _item(model: Model, name: str | None, field: str, strict: bool = False) -> int:

@@ -33,7 +33,7 @@ _NICENESS = 5
 class Job(NamedTuple):
     folder: Path
     own_method: str | None  # the operator's --model, which every process has to import for itself
-    threads: int | None
+    threads: int
     refit_after: int
 
 

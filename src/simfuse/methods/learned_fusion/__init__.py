@@ -69,4 +69,7 @@ class LearnedFusion(Popular):
         return super().fall_back(learned, histories, rows, items)
 
     def memory(self, ratings: Ratings) -> int:
-        return ranking.memory(ratings) + (rating.memory(ratings) if ratings.explicit else 0)
+        lists, predictions = ranking.memory(ratings), rating.memory(ratings) if ratings.explicit else 0
+        if len(ratings) <= _BOTH_AT_ONCE:
+            return lists + predictions
+        return max(lists, lists // 3 + predictions)  # a third of it outlasts the learning of the lists

@@ -51,7 +51,7 @@ def trace(learned: Learned, histories: Histories, rows: Positions, items: Positi
 
 def memory(ratings: Ratings) -> int:
     """About how many bytes `learn` needs, beyond the ratings."""
-    return 40 * len(ratings) + 10 * head_size(ratings.rated) ** 2
+    return 38 * len(ratings) + 10 * head_size(ratings.rated) ** 2
 
 
 def _asked(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Asked:
