@@ -270,6 +270,7 @@ def test_a_long_frame_keeps_its_text(odd, monkeypatch):
     [
         ("xl/worksheets/sheet1.xml", b'"B2"', b'"XFD999999"', "XFD999999"),
         ("xl/worksheets/sheet1.xml", b'<c r="B2"', b'<c r="B' + b"9" * 25 + b'"', "cells in a sheet"),
+        ("xl/worksheets/sheet1.xml", b'<c r="B2"', b'<c r="ratingB2"', "cells in a sheet"),
         ("xl/workbook.xml", b"<sheet ", b"<sheer ", "no sheet"),
     ],
 )

@@ -24,7 +24,7 @@ _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 # A sheet's filled rows, and its filled cells past column Z or row 999,999. Its stated size may be absent or wrong.
-_FAR_PLACES = re.compile(rb' r="([A-Z]{2,99}|[A-Z](?=\d{7})|)(\d+)"[^>/]*>')
+_FAR_PLACES = re.compile(rb' r="([A-Z]{2,99}|[A-Z](?=\d{7})|)(\d+)"[^>/]*>', re.IGNORECASE)
 
 
 class Source:
@@ -157,7 +157,8 @@ def _check_sheets(name: str, workbook: zipfile.ZipFile) -> None:
     for part in workbook.namelist():
         if "worksheets/" in part and (places := _FAR_PLACES.findall(workbook.read(part))):
             letters = (
-                max((letters for letters, _ in places), key=lambda letters: (len(letters), letters)) or b"Z"
+                max((letters.upper() for letters, _ in places), key=lambda letters: (len(letters), letters))
+                or b"Z"
             )
             columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
             rows = max(int(row) for _, row in places)

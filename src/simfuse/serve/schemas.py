@@ -20,7 +20,7 @@ _FROM_NUMBERS = BeforeValidator(_as_text, json_schema_input_type=str | int)
 
 Name = Annotated[str, Field(min_length=1, max_length=MOST_ID_CHARACTERS)]
 Id = Annotated[Name, _FROM_NUMBERS]
-Ids = Annotated[list[Id], Field(max_length=MOST_IN_A_BATCH)]
+Ids = Annotated[list[Id] | None, Field(max_length=MOST_IN_A_BATCH)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Length = Annotated[int, Field(ge=1, le=MOST_LISTED, description="The length of the list.")]
 Attribute = Annotated[str, Field(pattern=r"^\w[\w .-]{0,63}$")]
@@ -54,7 +54,7 @@ History = Annotated[
 
 class Asker(Request):
     user: Id | None = Field(None, description="Leave it out for a newcomer.")
-    liked: Ids | None = Field(None, description="Items that a new person likes. Repeats.")
+    liked: Ids = Field(None, description="Items that a new person likes. Repeats.")
     strict: bool = Field(False, description="Answer 404 for an unknown id, instead of falling back.")
 
 
@@ -64,8 +64,8 @@ class WithHistory(Request):
 
 class Listing(Asker):
     n: Length = 10
-    only: Ids | None = Field(None, description="List only these items.")
-    exclude: Ids | None = Field(None, description="Never list these items.")
+    only: Ids = Field(None, description="List only these items.")
+    exclude: Ids = Field(None, description="Never list these items.")
     include_seen: bool = False
     rank_by: Literal["score", "rating"] = "score"
     why: bool = Field(False, description="Add each row's strongest reason, and its predicted rating.")
@@ -115,7 +115,7 @@ class ExplainBody(ExplainQuery, WithHistory):
 
 class MatchQuery(Asker):
     n: Length = 10
-    exclude: Ids | None = None
+    exclude: Ids = None
     include_seen: bool = False
     balance: bool = Field(False, description="Spread attention over people.")
     mutual: bool = Field(False, description="List those who have both said yes.")
