@@ -178,3 +178,11 @@ def test_fusion_lists_past_one_pool_keep_their_prefix():
     assert long["score"].is_sorted(descending=True)
     assert long[:120].equals(model.recommend(0, n=120))
     assert long[:5].equals(model.recommend(0, n=5))
+
+
+def test_a_baseline_lists_an_item_by_its_mean_and_its_count():
+    ratings = frame({user: {"many": 4} for user in range(15)} | {15: {"once": 5}, 16: {"low": 1}})
+    listed = sf.fit(ratings, "item-mean").recommend(16)
+    assert dict(listed.select("item", "score").rows()) == pytest.approx(
+        {"many": 1 + 3 * 15 / 20, "once": 1 + 4 / 6}
+    )
