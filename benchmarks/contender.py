@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROUNDS = 5
-LONG_SECONDS = 5  # work that takes longer needs neither a warm-up nor repeats
+ROUNDS = 3
+LONG_SECONDS = 3  # work that takes longer needs neither a warm-up nor repeats
 
 
 class Timing(NamedTuple):

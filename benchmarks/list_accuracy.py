@@ -106,12 +106,12 @@ def histories() -> Rows:
 
 
 def small() -> Rows:
-    """nDCG at 20, learned-fusion / popular: the mean of twenty samples of this many users."""
+    """nDCG at 20, learned-fusion / popular: the mean of a hundred samples of this many users."""
     for name, sizes in ("ml-100k", (3, 10, 30, 100)), ("movietweetings", (100, 300, 1000)):
         ratings = holdout(name).train
         for users in sizes:
             found = []
-            for seed in range(20):
+            for seed in range(200, 300):
                 sample = ratings.subset(some_users(ratings, users, seed)[ratings.interactions.events.rows()])
                 split = Holdout.of(sample, at_random(sample, 0.2, seed))
                 found.append([quality(split)[1], quality(split, popular(split))[1]])

@@ -105,17 +105,20 @@ def bounds() -> Rows:
 
 
 def histories() -> Rows:
-    """A fifth of the users are unknown to the model, and reveal this many ratings."""
+    """A fifth of the users are unknown to the model, and reveal this many ratings: the mean of five draws."""
     for name in FIXED_SPLITS:
         ratings = holdout(name).train
-        newcomers = some_users(ratings, len(ratings.users) // 5, seed=0)
-        scorer = fit(given_n(ratings, newcomers, 0, seed=0).train)
-        for given in 0, 1, 2, 3, 5, 10, 20, 50:
-            split = given_n(ratings, newcomers, given, seed=0)
-            found = estimates(split, scorer)
-            errors = {"learned-fusion": rmse(split, found), "bias": rmse(split, bias(split))}
-            interval = {"covered": covered(split, found), "width": float(np.mean(found.high - found.low))}
-            yield {"data": name, "given": given} | errors | interval
+        draws = [some_users(ratings, len(ratings.users) // 5, seed) for seed in range(5)]
+        scorers = [fit(given_n(ratings, newcomers, 0, seed=0).train) for newcomers in draws]
+        for given in 0, 1, 2, 5, 10, 20, 50:
+            measured = []
+            for newcomers, scorer in zip(draws, scorers, strict=True):
+                split = given_n(ratings, newcomers, given, seed=0)
+                found = estimates(split, scorer)
+                errors = rmse(split, found), rmse(split, bias(split))
+                measured.append([*errors, covered(split, found), np.mean(found.high - found.low)])
+            columns = "learned-fusion", "bias", "covered", "width"
+            yield {"data": name, "given": given} | dict(zip(columns, np.mean(measured, axis=0), strict=True))
 
 
 def small() -> Rows:

@@ -29,8 +29,7 @@ def lists() -> Rows:
     for name in ENGINE_SETS:
         ours, theirs = race(("ours.lists", arrays(name)), ("theirs.lists", arrays(name)))
         # On a long tail many items tie for the hundredth neighbour, and each side keeps others.
-        least, tolerance = (0.9, 0.5) if name == "epinions" else (0.95, 0.05)
-        yield {"data": name} | _ratio(ours, theirs, "similaripy") | _agreement(ours, theirs, least, tolerance)
+        yield {"data": name} | _ratio(ours, theirs, "similaripy") | _agreement(ours, theirs, 0.9, 0.01)
 
 
 def one_user() -> Rows:

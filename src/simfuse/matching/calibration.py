@@ -106,13 +106,14 @@ def _evidence(
     estimates = scorer.estimate(histories, rows, items)
     if histories.explicit:
         values = (estimates.value - scale.low) / (1 - scale.low) - 0.5
-        readiness = _log_odds(histories.rated, appeal, np.zeros(len(histories)), _NEWTON_STEPS)
+        readiness = _log_odds(histories.rated, appeal, np.zeros(len(histories)), _NEWTON_STEPS)[rows]
     else:
-        values, readiness = (
-            estimates.value * (estimates.source == Source.MODEL),
-            np.log1p(histories.cells.lengths()),
-        )
-    return np.array([np.ones(len(rows)), values, appeal[items], readiness[rows]])
+        values = estimates.value * (estimates.source == Source.MODEL)
+        readiness = np.log1p(histories.cells.lengths())[rows]
+        # A count of likes only tempers the estimate. With none, it alone would order a newcomer's list.
+        if (unknown := items < 0).any():
+            readiness[unknown] = appeal[:-1].mean()
+    return np.array([np.ones(len(rows)), values, appeal[items], readiness])
 
 
 def _appeal(ratings: Ratings) -> Floats:

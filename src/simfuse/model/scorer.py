@@ -78,8 +78,8 @@ class Scorer:
         ranked = lists.lengths.copy()
         if min(ranked.tolist()) < lists.items.shape[1]:
             # A popularity is at most 1, so this puts the filling below all that the method ranked.
-            last = lists.scores[np.arange(len(ranked)), ranked - 1]
-            offsets = np.where(ranked > 0, np.minimum(last, 0.0) - 1, 0.0)
+            offsets, begun = np.zeros(len(ranked)), np.flatnonzero(ranked)
+            offsets[begun] = np.minimum(lists.scores[begun, ranked[begun] - 1], 0.0) - 1
             extend(self.learned["popular_order"], self.learned["popularity"], offsets, eligible, lists)
         return ranked
 

@@ -13,15 +13,18 @@ from simfuse.methods.base import Learned
 SIMILAR_USERS = 150
 BRIDGES = 150
 _SHARPNESS = 1.5
-_HALF_SURE_OVERLAPS, _HALF_SURE_SHARE = 50, 0.05  # or that share of the users, if it is less
+_HALF_SURE_OVERLAPS = 200  # where everyone has one item; fewer are needed among longer histories
+_FEW_USERS = 60  # and among this few, where popularity is no surer than anything else
 
 
 def confidence(tables: Learned, liked: Sparse) -> Floats:
     """Histories × sources: near 0 where few training users share a history's items, and 1 for POPULAR."""
     overlaps = np.bincount(liked.rows(), tables["counts"][liked.columns], liked.height)
-    half_sure = min(_HALF_SURE_OVERLAPS, tables["votes"].height * _HALF_SURE_SHARE)
+    users = tables["votes"].height
+    usual_length = max(len(tables["votes"].values) / users, 1)
+    half_sure = _HALF_SURE_OVERLAPS / usual_length / (1 + (_FEW_USERS / users) ** 2)
     trust = np.ones((liked.height, len(SOURCES)))
-    trust[:, :POPULAR] = (overlaps / (overlaps + half_sure))[:, None]
+    trust[:, :POPULAR] = (overlaps**2 / (overlaps**2 + half_sure**2))[:, None]
     return trust
 
 
