@@ -24,6 +24,16 @@ def neighbours(path):
     return work
 
 
+def neighbour_table(path, saved):
+    """Saves the table that `lists` uses, for the peer."""
+    from scipy import sparse
+
+    table = sf.fit(_ratings(path, clicks=True), LIKE_SIMILARIPY).scorer.learned["listed_by"]
+    parts = table.values, table.columns.astype(np.int32), table.starts.astype(np.int32)
+    sparse.save_npz(saved, sparse.csr_matrix(parts, (table.width, table.width)), compressed=False)
+    return saved
+
+
 def lists(path):
     model = sf.fit(_ratings(path, clicks=True), LIKE_SIMILARIPY)
 

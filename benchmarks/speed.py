@@ -7,14 +7,15 @@ import numpy as np
 
 from benchmarks.contender import Timing, race
 from benchmarks.datasets import arrays
+from benchmarks.generate import CACHE
 from benchmarks.markdown import Rows, print_tables, seconds
-from benchmarks.ours import LIKE_SIMILARIPY
+from benchmarks.ours import LIKE_SIMILARIPY, neighbour_table
 
 ENGINE_SETS = "ml-1m", "gowalla", "epinions", "10M"
 WIDTH_SETS = "ml-100k", "ml-1m", "jester", "epinions", "skewed"
 LIKE_SURPRISE = "similarity=cosine,overlap=shared,shrinkage=0,k=40"
-# Surprise holds a dense table of every two users or items, and LensKit takes minutes on these.
-_TOO_LARGE = {("epinions", "user-knn"), ("jester", "user-knn")}
+# LensKit takes many minutes on these.
+_TOO_LARGE = {("epinions", "popular"), *((name, "user-knn") for name in ("epinions", "jester", "skewed"))}
 
 
 def neighbours() -> Rows:
@@ -27,9 +28,10 @@ def neighbours() -> Rows:
 def lists() -> Rows:
     """Top 10 for every user from those neighbours, on clicks. Agreement is of each user's summed scores."""
     for name in ENGINE_SETS:
-        ours, theirs = race(("ours.lists", arrays(name)), ("theirs.lists", arrays(name)))
-        # On a long tail many items tie for the hundredth neighbour, and each side keeps others.
-        yield {"data": name} | _ratio(ours, theirs, "similaripy") | _agreement(ours, theirs, 0.9, 0.01)
+        # Many items tie for the hundredth neighbour, so both sides start from simfuse's table.
+        table = neighbour_table(arrays(name), str(CACHE / "neighbours.npz"))
+        ours, theirs = race(("ours.lists", arrays(name)), ("theirs.lists", arrays(name), table))
+        yield {"data": name} | _ratio(ours, theirs, "similaripy") | _agreement(ours, theirs, 0.999)
 
 
 def one_user() -> Rows:
@@ -105,10 +107,10 @@ def _ratio(ours: Timing, theirs: Timing, peer: str) -> dict[str, str]:
     }
 
 
-def _agreement(ours: Timing, theirs: Timing, least: float, tolerance: float = 1e-4) -> dict[str, str]:
-    share = np.isclose(ours.answer, theirs.answer.ravel(), rtol=tolerance, atol=1e-6).mean()
+def _agreement(ours: Timing, theirs: Timing, least: float) -> dict[str, str]:
+    share = np.isclose(ours.answer, theirs.answer.ravel(), rtol=1e-4, atol=1e-6).mean()
     assert share >= least, f"Only {share:.1%} of the answers agree, so the two sides did different work."
-    return {"agree": f"{share:.1%} within {tolerance:.2%}"}
+    return {"agree": f"{share:.1%}"}
 
 
 if __name__ == "__main__":

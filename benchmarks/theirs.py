@@ -25,9 +25,8 @@ def neighbours(path):
     return work
 
 
-def lists(path):
-    clicks = _matrix(path, clicks=True)
-    listed_by = _without_diagonal(_similar(clicks.T.tocsr())).T.tocsr()
+def lists(path, table):
+    clicks, listed_by = _matrix(path, clicks=True), sparse.load_npz(table)
 
     def work():
         found = _top_ten(clicks, listed_by)

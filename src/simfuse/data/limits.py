@@ -3,7 +3,7 @@
 from simfuse.data.memory import require_memory
 from simfuse.errors import SimfuseError
 
-ROWS = 500_000_000
+ROWS = 2_000_000_000  # so that a row's number fits in 32 bits
 COLUMNS = 100_000
 SHEET_CELLS = 100_000_000
 LINE_BYTES = 8 << 20

@@ -85,7 +85,7 @@ class Ratings:
 
     @property
     def explicit(self) -> bool:
-        return self.interactions.explicit
+        return self.interactions.feedback == "explicit"
 
     @property
     def cells(self) -> Sparse:

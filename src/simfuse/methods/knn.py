@@ -117,11 +117,11 @@ class ItemKNN(_KNN):
         if self.k > learned["k"]:  # k was raised after learning
             most_support = np.full_like(most_support, np.inf)
         table, width = ItemTable(learned["table"], learned["listed_by"], most_support), len(most_support)
-        lists = empty_lists(len(histories), n, histories.explicit)
+        lists = empty_lists(len(histories), n, explicit := histories.explicit)
         # If every stored neighbour is heard, none needs polling.
         scoring = self.scoring(learned, histories, width if self.keep <= self.k else self.k)
         lists_from_items(
-            histories.rated if histories.explicit else histories.cells,  # on clicks, no value is read
+            histories.rated if explicit else histories.cells,  # on clicks, no value is read
             table,
             scoring,
             eligible,

@@ -22,6 +22,7 @@ from simfuse.model.people import People
 from simfuse.model.scorer import RankBy, Scorer
 
 _PLACES_PER_BLOCK = 500_000
+_WHOLE = int, np.integer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +88,15 @@ class _Job(NamedTuple):
 
 
 def checked_length(n: Any, most: int) -> int:
-    if not isinstance(n, int | np.integer) or n < 1:
+    if not isinstance(n, _WHOLE) or n < 1:
         raise SimfuseError(f"n must be a whole number from 1, not {n!r}.")
     return max(1, min(int(n), most))
 
 
 def eligible_items(ratings: Ratings, people: People, options: ListOptions, available: Mask) -> Eligible:
     allowed, cells = available, people.histories.cells
+    if options is NO_OPTIONS:
+        return Eligible(allowed, cells)
     banned = sparse.empty(cells.height, cells.width) if options.include_seen else cells
     if options.only is not None:
         from simfuse.data.queries import read_ids

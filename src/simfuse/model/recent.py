@@ -46,7 +46,9 @@ class Recent:
 
     def concerns(self, row: int, users: Ids) -> bool:
         """Whether a training user has been deleted, or has new events."""
-        return (len(self.hidden) > 0 and row in self.hidden) or str(users[row]) in self.events
+        if len(self.hidden) and row in self.hidden:
+            return True
+        return bool(self.events) and str(users[row]) in self.events
 
     def frame(self) -> pl.DataFrame:
         rows = [(user, *event) for user, events in self.events.items() for event in events]
