@@ -1,6 +1,6 @@
 """How time and memory grow, on simulated ratings: `python -m benchmarks.size [TABLE ...]`.
 
-SIMFUSE_SIZES lists the sizes. 100M takes a quarter of an hour, 8 GB of memory and 6 GB of disk.
+SIMFUSE_SIZES lists the sizes. 100M takes seven minutes, 8 GB of memory and 6 GB of disk.
 """
 
 import os
