@@ -26,7 +26,6 @@ from simfuse.methods import registry
 from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline
 from simfuse.methods.knn import ItemKNN, UserKNN
-from simfuse.methods.results import Estimates
 from simfuse.methods.settings import Amount, Count, check_names, checked
 from simfuse.methods.similarity_fusion import SimilarityFusion
 from simfuse.model.model import Model
@@ -189,18 +188,7 @@ def _error_totals(scorer: Scorer, variants: Sequence[Method], exam: Exam, metric
     totals, histories = np.zeros(len(variants)), holdout.histories
     for block in blocks_of(len(holdout.rows), max(1, _CELLS_AT_ONCE // len(variants))):
         rows, items = holdout.rows[block], holdout.items[block]
-        known = items >= 0
-        if len(variants) == 1 or not known.any():
-            totals += (
-                abs(scorer.estimate(histories, rows, items).value - holdout.values[block]) ** power
-            ).sum()
-            continue
-        fallbacks = scorer.method.fall_back(scorer.learned, histories, rows, items).value
-        table = scorer.method.rate_variants(variants, scorer.learned, histories, rows[known], items[known])
-        for place, values in enumerate(table):
-            rated = fallbacks.copy()
-            rated[known] = np.where(np.isfinite(values), values, rated[known])
-            predicted = scorer.completed(Estimates(rated), histories, rows, items).value
+        for place, predicted in enumerate(scorer.estimate_variants(variants, histories, rows, items)):
             totals[place] += (abs(predicted - holdout.values[block]) ** power).sum()
     return totals
 

@@ -1,5 +1,6 @@
 """A learned method with its fallbacks: histories in, finite arrays out. It knows nothing of ids."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -34,6 +35,20 @@ class Scorer:
         if not histories.explicit:
             return self.scores(histories, rows, items)
         return self.completed(self._rated(histories, rows, items), histories, rows, items)
+
+    def estimate_variants(
+        self, variants: Sequence[Method], histories: Histories, rows: Positions, items: Positions
+    ) -> Iterator[Floats]:
+        """Predicted ratings from each of several methods that differ from this one only in `query_settings`."""
+        known = items >= 0
+        if len(variants) == 1 or not known.any():
+            yield from [self.estimate(histories, rows, items).value] * len(variants)
+            return
+        fallbacks = self.method.fall_back(self.learned, histories, rows, items).value
+        for values in self.method.rate_variants(variants, self.learned, histories, rows[known], items[known]):
+            rated = fallbacks.copy()
+            rated[known] = np.where(np.isfinite(values), values, rated[known])
+            yield self.clipped(rated)
 
     def completed(
         self, rated: Estimates, histories: Histories, rows: Positions, items: Positions

@@ -11,10 +11,9 @@ from simfuse.data.ratings import Ratings
 from simfuse.kernels.executor import map_blocks
 from simfuse.kernels.jit import Floats, Mask
 from simfuse.measures.metrics import mae
-from simfuse.measures.splits import Holdout, at_random, given_n, some_users
+from simfuse.measures.splits import at_random, given_n, some_users
 from simfuse.methods.base import Method
 from simfuse.methods.registry import MODELS, resolve, settings_of
-from simfuse.methods.results import Estimates
 from simfuse.model.scorer import Scorer
 from simfuse.paper.comparators import COMPARATORS
 from simfuse.paper.protocol import Protocol
@@ -131,7 +130,10 @@ def _measure(_: None, trial: _Trial) -> list[tuple[Any, ...]]:
         holdout = replace(given_n(ratings, trial.test_users, given, trial.seed), train=train)
         predictions: dict[_Label, Floats] = {}
         for scorer, family in zip(scorers, trial.families, strict=True):
-            predictions |= zip(family, _predict(scorer, list(family.values()), holdout), strict=True)
+            rated = scorer.estimate_variants(
+                [*family.values()], holdout.histories, holdout.rows, holdout.items
+            )
+            predictions |= zip(family, rated, strict=True)
         if trial.experiment == "figure4ab":
             for reading in READINGS:
                 sides = predictions[_Label("ubvs", reading)] + predictions[_Label("ibvs", reading)]
@@ -142,15 +144,3 @@ def _measure(_: None, trial: _Trial) -> list[tuple[Any, ...]]:
                 error = mae(predicted[scored], holdout.values[scored]) if len(scored) else None
                 rows.append((*setup, given, *label, limit, len(scored), error))
     return rows
-
-
-def _predict(scorer: Scorer, variants: list[Method], holdout: Holdout) -> list[Floats]:
-    histories, rows, items = holdout.histories, holdout.rows, holdout.items
-    if len(variants) == 1:
-        return [scorer.estimate(histories, rows, items).value]
-    known, rated = items >= 0, np.full((len(variants), len(rows)), np.nan)
-    if known.any():
-        rated[:, known] = scorer.method.rate_variants(
-            variants, scorer.learned, histories, rows[known], items[known]
-        )
-    return [scorer.completed(Estimates(values), histories, rows, items).value for values in rated]
