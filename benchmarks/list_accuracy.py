@@ -17,14 +17,13 @@ import polars as pl
 import simfuse as sf
 from benchmarks.generate import CACHE
 from benchmarks.markdown import Rows, print_tables
+from simfuse.arrays.top_lists import Eligible
 from simfuse.data.ratings import Ratings
-from simfuse.kernels import fuse
-from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.lists import Eligible
 from simfuse.measures.metrics import list_metrics
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
-from simfuse.methods.learned_fusion import ranking, ranking_tables, ranking_weights
+from simfuse.methods.learned_lists import fuse, ranking, ranking_tables, ranking_weights
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import blocks_of, map_blocks
 
 N = 20
 FIXED_SPLITS = "ml-1m", "ml-1m ratings", "gowalla"

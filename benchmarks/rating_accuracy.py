@@ -21,7 +21,8 @@ from benchmarks.generate import CACHE, generate
 from benchmarks.markdown import Rows, print_tables
 from simfuse.data.ratings import Ratings
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
-from simfuse.methods.learned_fusion import rating, rating_evidence, rating_tables, rating_weights
+from simfuse.methods.learned_ratings import evidence as rating_evidence
+from simfuse.methods.learned_ratings import rating, rating_tables, rating_weights
 from simfuse.methods.results import Estimates
 from simfuse.model.scorer import Scorer
 

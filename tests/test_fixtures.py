@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import simfuse as sf
-from simfuse.model import storage
+from simfuse.model import model_file
 from simfuse.serve import log
 from simfuse.serve.state import exported
 from tests.fixtures.make import REQUESTS, answers
@@ -29,7 +29,7 @@ def name_of(path):
 
 
 def test_the_current_formats_have_fixtures():
-    assert list(FIXTURES.glob(f"format-{storage.FORMAT_VERSION}/*.simfuse"))
+    assert list(FIXTURES.glob(f"format-{model_file.FORMAT_VERSION}/*.simfuse"))
     assert (FIXTURES / f"format-{log.FORMAT_VERSION}" / "state").is_dir()
 
 

@@ -31,23 +31,23 @@ __all__ = [
 if TYPE_CHECKING:
     from simfuse.api import fit, load
     from simfuse.data.ratings import Ratings
-    from simfuse.data.read import read
     from simfuse.errors import SimfuseError
     from simfuse.evaluation.evaluate import evaluate
     from simfuse.evaluation.tune import tune
+    from simfuse.io.read import read
     from simfuse.matching.matcher import Matcher
     from simfuse.methods.base import Method
     from simfuse.methods.baseline import Baseline
-    from simfuse.methods.knn import ItemKNN, UserKNN
     from simfuse.methods.learned_fusion import LearnedFusion
+    from simfuse.methods.neighbours.knn import ItemKNN, UserKNN
+    from simfuse.methods.neighbours.similarity_fusion import SimilarityFusion
     from simfuse.methods.popular import Popular
-    from simfuse.methods.similarity_fusion import SimilarityFusion
     from simfuse.model.model import Model
 
 # Names load on first use, so that `simfuse --help` waits for neither Numba nor Polars.
 _HOMES = {
     "Baseline": "methods.baseline",
-    "ItemKNN": "methods.knn",
+    "ItemKNN": "methods.neighbours.knn",
     "LearnedFusion": "methods.learned_fusion",
     "Matcher": "matching.matcher",
     "Method": "methods.base",
@@ -55,12 +55,12 @@ _HOMES = {
     "Popular": "methods.popular",
     "Ratings": "data.ratings",
     "SimfuseError": "errors",
-    "SimilarityFusion": "methods.similarity_fusion",
-    "UserKNN": "methods.knn",
+    "SimilarityFusion": "methods.neighbours.similarity_fusion",
+    "UserKNN": "methods.neighbours.knn",
     "evaluate": "evaluation.evaluate",
     "fit": "api",
     "load": "api",
-    "read": "data.read",
+    "read": "io.read",
     "tune": "evaluation.tune",
 }
 

@@ -7,7 +7,7 @@ from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.methods import registry
 from simfuse.methods.base import Method
-from simfuse.model import storage
+from simfuse.model import model_file
 from simfuse.model.model import Model
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ def fit(
     return registry.resolve(method, **settings).fit(data, threads=threads, cluster=cluster, **keywords)
 
 
-def load(path: storage.FilePath) -> "Model | Matcher":
+def load(path: model_file.FilePath) -> "Model | Matcher":
     """Open a saved model or matcher. Its arrays are mapped, so a large one opens as fast as a small one."""
-    tree = storage.read(path)
-    with storage.refusing_damage(path):
+    tree = model_file.read(path)
+    with model_file.refusing_damage(path):
         if tree["kind"] == "model":
             return Model.from_tree(tree)
         from simfuse.matching.matcher import Matcher

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.methods import voters
+from simfuse.methods.neighbours import voters
 from tests.samples import films
 
 TENTHS = np.linspace(0, 1, 11)

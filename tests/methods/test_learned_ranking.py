@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simfuse as sf
+from simfuse.arrays.top_lists import Eligible
 from simfuse.data.ratings import Ratings
-from simfuse.kernels import fuse
-from simfuse.kernels.lists import Eligible
-from simfuse.methods.learned_fusion import ranking, ranking_sources, ranking_tables, ranking_weights
+from simfuse.methods.learned_lists import fuse, ranking, ranking_sources, ranking_tables, ranking_weights
 from simfuse.methods.results import Kind
 from tests.samples import frame
 

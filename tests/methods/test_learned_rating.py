@@ -10,14 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simfuse.data.ratings import Ratings
-from simfuse.data.read import read
-from simfuse.kernels.executor import using
-from simfuse.kernels.sources import LEAST_SIMILARITY, TABLE_STEP, USERS_FOR_BOTH
+from simfuse.io.read import read
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
 from simfuse.methods.baseline import bias_estimates, learn_biases
-from simfuse.methods.learned_fusion import rating, rating_evidence, rating_tables
-from simfuse.methods.learned_fusion.rating_evidence import JOINT, USERS, Asked, evidence_of
+from simfuse.methods.learned_ratings import evidence as rating_evidence
+from simfuse.methods.learned_ratings import rating, rating_tables
+from simfuse.methods.learned_ratings.evidence import JOINT, USERS, Asked, evidence_of
+from simfuse.methods.learned_ratings.neighbour_votes import LEAST_SIMILARITY, TABLE_STEP, USERS_FOR_BOTH
 from simfuse.methods.results import Kind, Source
+from simfuse.runtime.executor import using
 
 DAY = 86_400.0
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simfuse as sf
-from simfuse.methods import similarity_fusion
+from simfuse.methods.neighbours import similarity_fusion
 from tests import reference
 from tests.samples import frame, random_users
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.methods.learned_fusion.ranking_taste import learn_scale, taste_of
+from simfuse.methods.learned_lists.ranking_taste import learn_scale, taste_of
 from tests.samples import frame
 
 

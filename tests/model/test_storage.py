@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 import simfuse as sf
-from simfuse.model import storage
+from simfuse.model import model_file
 from tests.samples import films, frame
 
 
@@ -62,7 +62,7 @@ def test_foreign_files_are_refused(tmp_path):
 
 def test_a_newer_file_is_refused(saved, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
+        patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
         sf.load(saved).save(tmp_path / "newer")
     with pytest.raises(sf.SimfuseError, match="newer simfuse"):
         sf.load(tmp_path / "newer")
@@ -110,8 +110,8 @@ def test_a_file_never_causes_an_import(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("part", ["kind", "ratings", "method", "recent"])
 def test_a_file_that_lacks_a_part_is_refused(saved, tmp_path, part):
-    tree = storage.read(saved)
+    tree = model_file.read(saved)
     del tree[part]
-    storage.write(tmp_path / "partial", tree)
+    model_file.write(tmp_path / "partial", tree)
     with pytest.raises(sf.SimfuseError, match="damaged"):
         sf.load(tmp_path / "partial")

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from simfuse.kernels.executor import using
 from simfuse.measures.metrics import mae
 from simfuse.measures.splits import given_n, some_users
 from simfuse.methods.registry import resolve
 from simfuse.model.scorer import Scorer
 from simfuse.paper.experiments import run_experiments
+from simfuse.runtime.executor import using
 
 
 def direct(model, holdout):

@@ -99,8 +99,8 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
         if running.threads is not None and running.threads > 0:
             os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(running.threads)))  # read once, at import
 
-        from simfuse.kernels.executor import using
-        from simfuse.kernels.progress import announce_compiling
+        from simfuse.runtime.executor import using
+        from simfuse.runtime.progress import announce_compiling
 
         with using(running.threads, running.cluster), announce_compiling():
             command(**values)

@@ -16,8 +16,8 @@ _BAR_WIDTH = 40
 def inspect(data: Data, output: Output, reading: ReadOptions) -> None:
     """Show how a file is read and what is in it."""
     from simfuse.data.profile import profile
-    from simfuse.data.read import read
-    from simfuse.data.write import atomic_path, output_format
+    from simfuse.io.read import read
+    from simfuse.io.write import atomic_path, output_format
 
     wanted = "table" if for_a_person(output) else output_format(output.output, output.format)
     figures = profile(open_ratings(data, reading) if is_saved(data) else read(data, **given(reading)))

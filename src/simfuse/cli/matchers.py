@@ -41,9 +41,9 @@ def refuse_match_flags(matching: MatchFlags, **others: object) -> None:
 
 
 def is_matcher(source: str) -> bool:
-    from simfuse.model import storage
+    from simfuse.model import model_file
 
-    return is_saved(source) and storage.read(source)["kind"] != "model"
+    return is_saved(source) and model_file.read(source)["kind"] != "model"
 
 
 def open_matcher(

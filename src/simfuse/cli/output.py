@@ -33,7 +33,7 @@ def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Output) -> Non
     """Write a frame, or batches of one as they come."""
     import polars as pl
 
-    from simfuse.data.write import write_table
+    from simfuse.io.write import write_table
 
     batches = [frames] if isinstance(frames, pl.DataFrame) else frames
     if for_a_person(output):

@@ -127,7 +127,7 @@ def explain(
         _show_both_directions(rows, output)
         return
     refuse_match_flags(matching)
-    from simfuse.model.names import find_item
+    from simfuse.model.lookup import find_item
 
     model = open_model(source, fitting, reading)
     target = model.ratings.items.values.slice(find_item(model.ratings, item, strict=True), 1)

@@ -46,7 +46,7 @@ def serve(
 ) -> None:
     """An HTTP API that learns from each event, and a page to try it."""
     require_extra("serve", "fastapi", "fastapi_offline", "filelock", "prometheus_client", "uvicorn")
-    from simfuse.kernels.executor import thread_count
+    from simfuse.runtime.executor import thread_count
     from simfuse.serve import server
     from simfuse.serve.refits import Job
 
@@ -125,7 +125,7 @@ def _from_saved(state: "State", source: str, fitting: Fitting, reading: ReadOpti
 
 
 def _from_nothing(fitting: Fitting, reading: ReadOptions, so_far: "Feedback | None") -> "Served":
-    from simfuse.data.items import read_items
+    from simfuse.io.items import read_items
     from simfuse.serve.state import blank, unlearned
 
     catalogue = read_items(reading.items, reading) if reading.items else None

@@ -19,7 +19,7 @@ def given(reading: ReadOptions) -> dict[str, Any]:
 
 
 def is_saved(source: str) -> bool:
-    from simfuse.model.storage import is_model_file
+    from simfuse.model.model_file import is_model_file
 
     return source.endswith(".simfuse") or is_model_file(source)
 
@@ -34,7 +34,7 @@ def chosen_method(fitting: Fitting, otherwise: "Method | None" = None) -> "Metho
 
 def open_ratings(source: str, reading: ReadOptions) -> "Ratings":
     """A data file, with a note on how it was read, or the data inside a saved model."""
-    from simfuse.data.read import read
+    from simfuse.io.read import read
 
     if is_saved(source):
         model = _open_saved(source, reading)
@@ -73,6 +73,6 @@ def _open_saved(source: str, reading: ReadOptions) -> "Model":
             )
     if items is None:
         return model
-    from simfuse.data.read import read
+    from simfuse.io.read import read
 
     return model.with_catalogue(read(model.ratings, items=items).catalogue)

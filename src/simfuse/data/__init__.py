@@ -1,1 +1,1 @@
-"""Files and frames in; ids and the immutable Ratings matrix out."""
+"""What a model learns from: ids, the schema, events, histories and the catalogue."""

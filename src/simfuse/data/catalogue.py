@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from simfuse.data.column_names import key
 from simfuse.data.ids import Ids, as_ids, id_text
-from simfuse.data.names import key
 from simfuse.errors import SimfuseError, did_you_mean
-from simfuse.kernels.jit import Positions
+from simfuse.runtime.jit import Positions
 
 _YEAR = r"\s*\(\d{4}\)$"
 _TRAILING_ARTICLE = r"^(.*), (the|a|an)( \(.*)?$"

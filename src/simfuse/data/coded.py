@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from simfuse.arrays import banded_sort
 from simfuse.data.ids import Ids
 from simfuse.errors import SimfuseError
-from simfuse.kernels import build
-from simfuse.kernels.jit import Indices, Mask, Offsets, Positions
+from simfuse.runtime.jit import Indices, Mask, Offsets, Positions
 
 Complain = Callable[[int, str], SimfuseError]  # from a position and a problem
 
@@ -43,7 +43,7 @@ class Coded:
 
     def floats(self) -> NDArray[np.float32]:
         numbers = self.values.cast(pl.Float32).to_numpy()
-        return numbers if self.codes is None else build.look_up(numbers, self.codes)
+        return numbers if self.codes is None else banded_sort.look_up(numbers, self.codes)
 
     def where(self, keep: Mask) -> "Coded":
         return Coded(self.values.filter(keep)) if self.codes is None else Coded(self.values, self.codes[keep])
@@ -53,7 +53,7 @@ class Coded:
         """How many rows have each of `values`."""
         if self.codes is None:
             return np.broadcast_to(np.int64(1), len(self))
-        return build.count(self.codes, len(self.values))
+        return banded_sort.count(self.codes, len(self.values))
 
     def count(self, marked: pl.Series) -> int:
         """How many rows have one of the marked values."""
@@ -84,4 +84,4 @@ class Coded:
         if len(places) < len(self.values):
             table = np.zeros(len(self.values), np.int32)
             table[self.counts > 0] = places
-        return ids, build.look_up(table, self.codes)
+        return ids, banded_sort.look_up(table, self.codes)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from simfuse.kernels.jit import Positions
+from simfuse.runtime.jit import Positions
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _WHOLE_DECIMAL = r"^(-?[0-9]+)\.0+$"

@@ -10,11 +10,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.kernels.build import sort_entries
-from simfuse.kernels.executor import thread_count
-from simfuse.kernels.jit import Floats, Mask, Positions
-from simfuse.kernels.merge import merge
-from simfuse.kernels.sparse import Sparse
+from simfuse.arrays.banded_sort import sort_entries
+from simfuse.arrays.repeats import merge
+from simfuse.arrays.sparse import Sparse
+from simfuse.runtime.executor import thread_count
+from simfuse.runtime.jit import Floats, Mask, Positions
 
 Feedback = Literal["explicit", "implicit"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.sparse import Sparse
 
 COLD = 5  # a user or an item with fewer ratings than this is cold
 _MOST_BARS = 21

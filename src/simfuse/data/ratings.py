@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from simfuse.arrays.banded_sort import in_threads
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.catalogue import Catalogue
 from simfuse.data.coded import Coded
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Feedback, Histories, Interactions
 from simfuse.data.options import ReadOptions
-from simfuse.kernels.build import in_threads
-from simfuse.kernels.executor import thread_count
-from simfuse.kernels.jit import Mask
-from simfuse.kernels.sparse import Sparse
+from simfuse.runtime.executor import thread_count
+from simfuse.runtime.jit import Mask
 
 
 @dataclass(frozen=True, eq=False, repr=False)

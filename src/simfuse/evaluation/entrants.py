@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from simfuse.data.names import key
+from simfuse.data.column_names import key
 from simfuse.data.options import ReadOptions
-from simfuse.data.queries import read_pairs
-from simfuse.data.table import read_table
-from simfuse.data.values import parse_numbers
 from simfuse.errors import SimfuseError
 from simfuse.evaluation.exam import Exam, Wanted, pair_keys
 from simfuse.evaluation.listing import Listing
-from simfuse.kernels.jit import Floats, Mask, Offsets
+from simfuse.io.query_files import read_pairs
+from simfuse.io.table import read_table
+from simfuse.io.values import parse_numbers
 from simfuse.methods.base import Method
 from simfuse.methods.results import Source
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.jit import Floats, Mask, Offsets
 
 _PREDICTION_NAMES = (
     "prediction",

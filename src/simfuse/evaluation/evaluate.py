@@ -10,8 +10,6 @@ import polars as pl
 
 from simfuse.data.options import ReadOptions, flag
 from simfuse.data.ratings import Ratings
-from simfuse.data.read import read
-from simfuse.data.table import distinct_names
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.evaluation import exam as exams
 from simfuse.evaluation import report, tables, verdict
@@ -19,13 +17,15 @@ from simfuse.evaluation.entrants import Answers, ListFile, PredictionFile, answe
 from simfuse.evaluation.exam import LIST_USERS, Exam, Rules
 from simfuse.evaluation.result import Result
 from simfuse.evaluation.splitting import Splitting
-from simfuse.kernels.executor import using
+from simfuse.io.read import read
+from simfuse.io.table import distinct_names
 from simfuse.methods import registry
 from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline
 from simfuse.methods.popular import Popular
 from simfuse.methods.settings import checked
 from simfuse.model.model import Model
+from simfuse.runtime.executor import using
 
 _FOR_CLICKS = (registry.DEFAULT, "item-knn", "user-knn", "sf2", "popular")
 _FOR_RATINGS = (registry.DEFAULT, "item-knn", "user-knn", "sf2", "bias", "popular", "global-mean")

@@ -11,12 +11,12 @@ import polars as pl
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
 from simfuse.evaluation.listing import Listing, make_lists
-from simfuse.kernels.jit import Floats, Mask, Offsets, Positions
 from simfuse.measures.metrics import list_metrics
 from simfuse.measures.splits import Holdout
 from simfuse.methods.base import Method
 from simfuse.methods.settings import Count, Size, checked
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.jit import Floats, Mask, Offsets, Positions
 
 LIST_USERS = 2000
 

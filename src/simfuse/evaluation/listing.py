@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simfuse.arrays import sparse
+from simfuse.arrays.top_lists import Eligible, Lists
 from simfuse.data.interactions import Histories
-from simfuse.data.memory import require_memory
-from simfuse.kernels import sparse
-from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.jit import Mask, Positions
-from simfuse.kernels.lists import Eligible, Lists
 from simfuse.methods.base import Method
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import blocks_of, map_blocks
+from simfuse.runtime.jit import Mask, Positions
+from simfuse.runtime.memory import require_memory
 
 _PLACES_PER_BLOCK = 2_000_000
 _DEEPER = 16

@@ -11,7 +11,6 @@ from simfuse.data.options import flag
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
 from simfuse.evaluation.result import Result
-from simfuse.kernels.jit import Mask
 from simfuse.matching.entries import Entries, read_answers
 from simfuse.matching.groups import LEFT_OUT
 from simfuse.matching.matcher import CANDIDATES, Matcher
@@ -20,6 +19,7 @@ from simfuse.measures.metrics import auc, gini
 from simfuse.measures.splits import at_random
 from simfuse.methods import registry, settings
 from simfuse.methods.base import Method
+from simfuse.runtime.jit import Mask
 
 # Each way to order a list: its options, and the column whose AUC stands for it.
 _RANKINGS: dict[str, tuple[dict[str, Any], str | None]] = {

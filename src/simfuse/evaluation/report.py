@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
-from simfuse.data.write import FORMATS, atomic_path, output_format, write_table
 from simfuse.errors import SimfuseError
 from simfuse.evaluation import page
 from simfuse.evaluation.result import Result
 from simfuse.evaluation.tables import ACCURACY, BANDS, BEHAVIOUR, REPEATS
+from simfuse.io.write import FORMATS, atomic_path, output_format, write_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,10 +11,10 @@ import polars as pl
 
 from simfuse.data.options import flag
 from simfuse.data.ratings import Ratings
-from simfuse.data.read import read_events
-from simfuse.data.values import parse_times
-from simfuse.data.write import write_table
 from simfuse.errors import SimfuseError
+from simfuse.io.read import read_events
+from simfuse.io.values import parse_times
+from simfuse.io.write import write_table
 from simfuse.measures import splits
 from simfuse.measures.splits import Holdout
 from simfuse.methods.settings import Between, Count, Size, checked

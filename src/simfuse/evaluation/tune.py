@@ -19,17 +19,17 @@ from simfuse.evaluation.evaluate import as_method, read_training
 from simfuse.evaluation.exam import LIST_USERS, Exam, Rules
 from simfuse.evaluation.result import Result
 from simfuse.evaluation.splitting import Splitting
-from simfuse.kernels.executor import blocks_of, using
-from simfuse.kernels.jit import Floats
 from simfuse.measures.metrics import ERROR_METRICS, LIST_METRICS
 from simfuse.methods import registry
 from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline
-from simfuse.methods.knn import ItemKNN, UserKNN
+from simfuse.methods.neighbours.knn import ItemKNN, UserKNN
+from simfuse.methods.neighbours.similarity_fusion import SimilarityFusion
 from simfuse.methods.settings import Amount, Count, check_names, checked
-from simfuse.methods.similarity_fusion import SimilarityFusion
 from simfuse.model.model import Model
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import blocks_of, using
+from simfuse.runtime.jit import Floats
 
 Grid = dict[str, list[Any]]
 

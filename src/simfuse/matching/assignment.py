@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from simfuse.data.memory import require_memory
+from simfuse.arrays.pairs import pair_off
 from simfuse.errors import SimfuseError
-from simfuse.kernels.executor import blocks_by_cost
-from simfuse.kernels.jit import Positions
-from simfuse.kernels.pairs import pair_off
 from simfuse.matching.scale import NO, YES
 from simfuse.matching.sides import Sides
+from simfuse.runtime.executor import blocks_by_cost
+from simfuse.runtime.jit import Positions
+from simfuse.runtime.memory import require_memory
 
 MOST_PAIRS = 50_000_000
 _PAIRS_AT_ONCE = 4_000_000

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simfuse.arrays.pairs import values_at
+from simfuse.arrays.sparse import Sparse, group
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.jit import Floats, Mask, Positions
-from simfuse.kernels.pairs import values_at
-from simfuse.kernels.sparse import Sparse, group
 from simfuse.matching.scale import Scale, answers_in, logistic
 from simfuse.measures.splits import at_random, in_folds
 from simfuse.methods.base import Method
 from simfuse.methods.results import Source
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.jit import Floats, Mask, Positions
 
 _HELD_ANSWERS = 5000
 _FOLDS = 5

@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from simfuse.arrays import sparse
+from simfuse.arrays.pairs import values_at
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.data.values import as_written
-from simfuse.kernels import sparse
-from simfuse.kernels.executor import blocks_by_cost, map_blocks
-from simfuse.kernels.jit import Indices, Positions, Values
-from simfuse.kernels.pairs import values_at
-from simfuse.kernels.sparse import Sparse
+from simfuse.io.values import as_written
 from simfuse.matching.calibration import Calibration, fit_calibrated
 from simfuse.matching.scale import Scale, Verdicts, answers_in
 from simfuse.methods.base import Method
 from simfuse.model import reasons
-from simfuse.model.frames import Frames
 from simfuse.model.model import Model
+from simfuse.model.model_file import Tree
 from simfuse.model.people import People
+from simfuse.model.result_frames import Frames
 from simfuse.model.scorer import Scorer
-from simfuse.model.storage import Tree
+from simfuse.runtime.executor import blocks_by_cost, map_blocks
+from simfuse.runtime.jit import Indices, Positions, Values
 
 _LOWEST_GUESS = 1e-6  # above a stated no
 _PAIRS_PER_BLOCK = 100_000

@@ -83,7 +83,7 @@ class Entries:
 
 def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings:
     """Ranked choices come back as likes of strength 1 / rank, with `ranked` set in their `reading`."""
-    from simfuse.data.read import read
+    from simfuse.io.read import read
 
     if rank_col is not None and reading.get("rating_col") is not None:
         raise SimfuseError("Give --rank-col for ranks or --rating-col for ratings, not both.")
@@ -106,7 +106,7 @@ def with_answers(ratings: Ratings, events: pl.DataFrame) -> Ratings:
 def read_excluded(source: Any) -> pl.DataFrame:
     if source is None:
         return NO_EXCLUSIONS
-    from simfuse.data.queries import read_exclusions
+    from simfuse.io.query_files import read_exclusions
 
     return pl.concat([NO_EXCLUSIONS, read_exclusions(source).cast(pl.String)], how="diagonal")
 

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.ids import Ids, as_ids
-from simfuse.data.table import read_table
 from simfuse.errors import SimfuseError
-from simfuse.kernels.jit import Mask, Positions
-from simfuse.kernels.sparse import Sparse
+from simfuse.io.table import read_table
+from simfuse.runtime.jit import Mask, Positions
 
 LEFT_OUT, ANY = -1, -2  # pools: someone whom the groups file lacks, and a newcomer who has answered nobody
 _COLUMNS = ("user", "group", "pool", "capacity")

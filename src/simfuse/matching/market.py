@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.kernels.jit import Floats, Positions, Values
 from simfuse.matching.sides import Scored
+from simfuse.runtime.jit import Floats, Positions, Values
 
 _MOST_ROUNDS = 200
 _SETTLED = 1e-4

@@ -8,10 +8,8 @@ import polars as pl
 
 from simfuse.data.ids import Ids, id_text
 from simfuse.data.ratings import Ratings
-from simfuse.data.values import as_written
 from simfuse.errors import SimfuseError, did_you_mean
-from simfuse.kernels.executor import using
-from simfuse.kernels.jit import Floats
+from simfuse.io.values import as_written
 from simfuse.matching import assignment, market
 from simfuse.matching.direction import Direction
 from simfuse.matching.entries import Entries, read_excluded
@@ -21,11 +19,13 @@ from simfuse.matching.scale import NO, YES, rank_strengths
 from simfuse.matching.sides import Rules, Scored, Sides
 from simfuse.methods import registry, settings
 from simfuse.methods.base import Method
-from simfuse.model import people, storage
-from simfuse.model.listing import checked_length
+from simfuse.model import model_file, people
+from simfuse.model.lists import checked_length
 from simfuse.model.model import Model
 from simfuse.model.people import People
 from simfuse.model.recent import Recent
+from simfuse.runtime.executor import using
+from simfuse.runtime.jit import Floats
 
 CANDIDATES = 50
 
@@ -93,7 +93,7 @@ class Matcher:
 
     def score(self, pairs: Any, *, strict: bool = False) -> pl.DataFrame:
         """Both directions and their harmonic mean for each row of a frame, file or list, in order."""
-        from simfuse.data.queries import read_pairs
+        from simfuse.io.query_files import read_pairs
 
         table, ends = read_pairs(pairs, self.ratings.options), []
         for direction, column in ((self.sides.forward, "user"), (self.sides.backward, "item")):
@@ -200,12 +200,12 @@ class Matcher:
                 fresh.settle()
         return fresh
 
-    def save(self, path: storage.FilePath) -> None:
+    def save(self, path: model_file.FilePath) -> None:
         """Write one file, atomically. If someone was forgotten, a refitted matcher is saved, without them."""
         forgotten = any(len(end.model.recent.hidden) for end in (self.sides.forward, self.sides.backward))
-        storage.write(path, (self.refit() if forgotten else self).to_tree())
+        model_file.write(path, (self.refit() if forgotten else self).to_tree())
 
-    def to_tree(self) -> storage.Tree:
+    def to_tree(self) -> model_file.Tree:
         return {
             "kind": "matcher",
             "candidates": self.candidates,
@@ -217,7 +217,7 @@ class Matcher:
         }
 
     @classmethod
-    def from_tree(cls, tree: storage.Tree) -> "Matcher":
+    def from_tree(cls, tree: model_file.Tree) -> "Matcher":
         forward = Direction.from_tree(tree["forward"])
         backward = forward if tree["backward"] is None else Direction.from_tree(tree["backward"])
         reverse = None if backward is forward else backward.model.ratings
@@ -289,7 +289,7 @@ class Matcher:
 
     def _asked(self, user: Any, history: Any, strict: bool) -> People:
         if history is not None and self.sides.forward.scale.kind == "ranks":
-            from simfuse.data.queries import read_history
+            from simfuse.io.query_files import read_history
 
             history = read_history(history)
             history = history.select("item", rating=rank_strengths(history["value"].fill_null(1).to_numpy()))

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from simfuse.arrays.repeats import merge
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.jit import Floats, Positions
-from simfuse.kernels.merge import merge
-from simfuse.kernels.sparse import Sparse
+from simfuse.runtime.jit import Floats, Positions
 
 Verdicts = NDArray[np.int8]
 YES, NO = 1, -1  # and 0 for neither

@@ -8,19 +8,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from simfuse.arrays import sparse
+from simfuse.arrays.pairs import values_at
+from simfuse.arrays.sparse import Sparse
+from simfuse.arrays.top_lists import Eligible
 from simfuse.data.interactions import Histories
-from simfuse.data.memory import require_memory
-from simfuse.kernels import sparse
-from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.jit import Mask, Offsets, Positions, Values
-from simfuse.kernels.lists import Eligible
-from simfuse.kernels.pairs import values_at
-from simfuse.kernels.sparse import Sparse
 from simfuse.matching.direction import Direction, Preferences, numbered, pattern
 from simfuse.matching.groups import LEFT_OUT, Places
 from simfuse.matching.scale import answers_in
 from simfuse.model.people import People
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import blocks_of, map_blocks
+from simfuse.runtime.jit import Mask, Offsets, Positions, Values
+from simfuse.runtime.memory import require_memory
 
 SMALL_MARKET = 2_000_000  # up to this many pairs, counted from both ends, every one is scored
 _BYTES_PER_PAIR = 80

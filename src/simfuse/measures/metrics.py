@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.kernels.jit import Floats, Mask
+from simfuse.runtime.jit import Floats, Mask
 
 ERROR_METRICS = ("mae", "rmse")
 LIST_METRICS = ("recall", "ndcg", "precision", "map", "mrr", "hit_rate")

@@ -13,7 +13,7 @@ from simfuse.data.ids import Ids
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
-from simfuse.kernels.jit import Floats, Mask, Offsets, Positions, Values
+from simfuse.runtime.jit import Floats, Mask, Offsets, Positions, Values
 
 
 @dataclass(frozen=True, eq=False)

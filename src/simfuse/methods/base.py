@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from simfuse.arrays.top_lists import Eligible, Lists, cut, empty_lists, join_lists
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.executor import blocks_of
-from simfuse.kernels.jit import Floats, Positions
-from simfuse.kernels.lists import Eligible, Lists, cut, empty_lists, join_lists
 from simfuse.methods import settings
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.similarity import Axis, Similarity
+from simfuse.runtime.executor import blocks_of
+from simfuse.runtime.jit import Floats, Positions
 
 if TYPE_CHECKING:
     from simfuse.model.model import Model

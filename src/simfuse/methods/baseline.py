@@ -5,19 +5,39 @@ from typing import Literal
 
 import numpy as np
 
+from simfuse.arrays.sparse import Sparse, span
+from simfuse.arrays.top_lists import Eligible, Lists, empty_lists, extend
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.bias import row_biases
-from simfuse.kernels.jit import Floats, Positions
-from simfuse.kernels.lists import Eligible, Lists, empty_lists, extend
-from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned, Method, Target
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.settings import Amount, Count
 from simfuse.methods.summary import descending, summarise
+from simfuse.runtime.jit import Floats, Positions, kernel
 
 # An item with this many ratings keeps half of its height above the bottom of the scale in a list.
 _HALF_TRUSTED_RATINGS = 5
+
+
+@kernel
+def row_biases(
+    matrix: Sparse, mean: float, column_biases: Floats, damping: float, column_sums: Floats
+) -> Floats:
+    """Σ(r − mean − column bias) / (n + damping) for each row; 0 for an empty one.
+
+    If there are `column_sums`, each gains its rows' biases, so that the other half of a pass needs no transpose.
+    """
+    biases = np.zeros(len(matrix.starts) - 1, np.float64)
+    for row in range(len(biases)):
+        count = matrix.starts[row + 1] - matrix.starts[row]
+        total = 0.0
+        for entry in span(matrix.starts, row):
+            total += matrix.values[entry] - column_biases[matrix.columns[entry]]
+        bias = biases[row] = (total - count * mean) / (count + damping) if count else 0.0
+        if len(column_sums):
+            for entry in span(matrix.starts, row):
+                column_sums[matrix.columns[entry]] += bias
+    return biases
 
 
 def learn_biases(by_user: Sparse, damping: float = 5.0, passes: int = 10) -> Learned:

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
+from simfuse.arrays.cell_weights import pool
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Interactions
 from simfuse.errors import SimfuseError
-from simfuse.kernels.cells import pool
-from simfuse.kernels.jit import Values
-from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned
+from simfuse.runtime.jit import Values
 
 _DAY = 86_400.0
 _UNITS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": _DAY, "w": 7 * _DAY, "mo": 30 * _DAY, "y": 365 * _DAY}

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simfuse.arrays.top_lists import Eligible, Lists, empty_lists
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.lists import Eligible, Lists, empty_lists
 from simfuse.methods import fading
 from simfuse.methods.base import Learned, Method
 from simfuse.methods.summary import popularity

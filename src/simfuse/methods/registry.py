@@ -10,10 +10,10 @@ from typing import Any
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline
-from simfuse.methods.knn import ItemKNN, UserKNN
 from simfuse.methods.learned_fusion import LearnedFusion
+from simfuse.methods.neighbours.knn import ItemKNN, UserKNN
+from simfuse.methods.neighbours.similarity_fusion import SimilarityFusion
 from simfuse.methods.popular import Popular
-from simfuse.methods.similarity_fusion import SimilarityFusion
 
 DEFAULT = "learned-fusion"
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.kernels.jit import Floats, Positions
+from simfuse.runtime.jit import Floats, Positions
 
 
 class Named(IntEnum):

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from simfuse.arrays import product_kernel
+from simfuse.arrays.centring import centred_values, inverse_norms
+from simfuse.arrays.product import Formula, Product, Side
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.ratings import Ratings
-from simfuse.kernels import multiply
-from simfuse.kernels.centre import centred_values, inverse_norms
-from simfuse.kernels.jit import Floats, Positions
-from simfuse.kernels.product import Formula, Product, Side
-from simfuse.kernels.sparse import Sparse
+from simfuse.runtime.jit import Floats, Positions
 
 Axis = Literal["users", "items"]
 Name = Literal["cosine", "pearson", "adjusted-cosine", "jaccard"]
@@ -52,7 +52,7 @@ class Similarity:
     def compare(self, space: dict[str, Any], profiles: Sparse, own: Positions, hidden: Positions) -> Product:
         """These rows against all that `learn` prepared."""
         kind, centring = self._reading(space["explicit"])
-        centred = centring or kind == multiply.SHARED_PEARSON
+        centred = centring or kind == product_kernel.SHARED_PEARSON
         above = max(self.min_similarity, _CENTRING_RESIDUE if centred else 0.0)
         return Product(
             _left_side(profiles, space["feature_centres"], kind, centring),
@@ -67,12 +67,12 @@ class Similarity:
     def _reading(self, explicit: bool) -> tuple[int, str]:
         """The product's formula, and whose means are taken off first: "own", "other" or none."""
         if self.name == "jaccard":
-            return multiply.JACCARD, ""
+            return product_kernel.JACCARD, ""
         if not explicit:
-            return multiply.SCALED, ""
+            return product_kernel.SCALED, ""
         if self.name == "pearson" and self.overlap == "shared":
-            return multiply.SHARED_PEARSON, ""
-        kind = multiply.SHARED_COSINE if self.overlap == "shared" else multiply.SCALED
+            return product_kernel.SHARED_PEARSON, ""
+        kind = product_kernel.SHARED_COSINE if self.overlap == "shared" else product_kernel.SCALED
         return kind, {"cosine": "", "pearson": "own", "adjusted-cosine": "other"}[self.name]
 
 
@@ -81,7 +81,7 @@ def _own_centres(profiles: Sparse, centring: str) -> Floats:
 
 
 def _left_side(profiles: Sparse, feature_centres: Floats, kind: int, centring: str) -> Side:
-    if kind == multiply.JACCARD:
+    if kind == product_kernel.JACCARD:
         return Side(profiles, profiles.lengths().astype(np.float64))
     if centring:
         profiles = profiles.with_values(

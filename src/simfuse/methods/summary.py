@@ -3,8 +3,8 @@
 import numpy as np
 
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.jit import Floats, Indices
 from simfuse.methods.base import Learned
+from simfuse.runtime.jit import Floats, Indices
 
 
 def summarise(ratings: Ratings) -> Learned:

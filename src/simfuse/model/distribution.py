@@ -4,10 +4,10 @@ import numpy as np
 
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.jit import Floats, Positions
 from simfuse.methods.results import Kind
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import blocks_of, map_blocks
+from simfuse.runtime.jit import Floats, Positions
 
 _MOST_LEVELS = 21
 _PAIRS_PER_BLOCK = 500

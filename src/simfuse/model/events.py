@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from simfuse.data import names
+from simfuse.data import column_names
 from simfuse.data.coded import Complain
-from simfuse.data.feedback import parse_values, weigh_events, weighed
 from simfuse.data.ids import id_text, without_point
 from simfuse.data.ratings import Ratings
-from simfuse.data.table import is_file, read_table
-from simfuse.data.values import parse_times
 from simfuse.errors import SimfuseError, did_you_mean
+from simfuse.io.feedback import parse_values, weigh_events, weighed
+from simfuse.io.table import is_file, read_table
+from simfuse.io.values import parse_times
 from simfuse.methods.base import Learned
 from simfuse.model.recent import EVENT_SCHEMA
 
@@ -25,12 +25,12 @@ ANY_SCALE = {"low": -1e9, "high": 1e9}  # so that sums and products of values st
 
 # An event's fields, and what else a file may call them.
 _FIELDS: dict[str, tuple[frozenset[str], ...]] = {
-    "user": names.ROLES["user"],
-    "item": names.ROLES["item"],
-    "quantity": (names.STRENGTHS,),
-    "rating": (names.RATINGS, names.VALUES),
-    "event": names.ROLES["event"],
-    "time": names.ROLES["time"],
+    "user": column_names.ROLES["user"],
+    "item": column_names.ROLES["item"],
+    "quantity": (column_names.STRENGTHS,),
+    "rating": (column_names.RATINGS, column_names.VALUES),
+    "event": column_names.ROLES["event"],
+    "time": column_names.ROLES["time"],
     "id": (frozenset({"eventid"}),),
 }
 
@@ -101,11 +101,11 @@ def _text(value: object) -> str | None:
 def _from_table(source: Any, ratings: Ratings) -> pl.DataFrame:
     """A column may be named as its field, as in the training data, or as people usually name it."""
     table = read_table(source, ("user", "item", "rating", "time"))
-    free = {names.key(name): name for name in table.columns}
+    free = {column_names.key(name): name for name in table.columns}
     columns = {}
     for field, usual in _FIELDS.items():
         trained = ratings.reading.get("columns", {}).get(field) or vars(ratings.options).get(f"{field}_col")
-        choices = ({field}, {names.key(trained or field)}, *usual)
+        choices = ({field}, {column_names.key(trained or field)}, *usual)
         found = next((name for choice in choices for name in free if name in choice), None)
         columns[field] = table[free.pop(found)] if found else pl.Series([None] * len(table), dtype=pl.String)
     return pl.DataFrame(columns)

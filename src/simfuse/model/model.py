@@ -8,24 +8,24 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from simfuse.arrays.product import Nearest, Product, stream_nearest
+from simfuse.arrays.sparse import empty
 from simfuse.data.catalogue import Catalogue
 from simfuse.data.ids import as_ids
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
-from simfuse.kernels.executor import using
-from simfuse.kernels.jit import Mask
-from simfuse.kernels.product import Nearest, Product, stream_nearest
-from simfuse.kernels.sparse import empty
 from simfuse.methods import registry
 from simfuse.methods.base import Learned, Method, Target
+from simfuse.methods.neighbours.voters import compare_items
 from simfuse.methods.similarity import Axis
-from simfuse.methods.voters import compare_items
-from simfuse.model import listing, names, parts, people, predicting, reasons, storage
-from simfuse.model.frames import Frames
-from simfuse.model.listing import ListOptions, checked_length
+from simfuse.model import lists, lookup, model_file, model_tree, people, predicting, reasons
+from simfuse.model.lists import ListOptions, checked_length
 from simfuse.model.people import People
 from simfuse.model.recent import Recent
+from simfuse.model.result_frames import Frames
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import using
+from simfuse.runtime.jit import Mask
 
 
 class Model:
@@ -66,8 +66,8 @@ class Model:
         asked, chosen = self.people(user, history, strict), ListOptions.of(options, self.ratings.explicit)
         if len(asked.histories) != 1 or chosen.why:
             return _joined(self.stream_lists(asked, n, **options))
-        eligible = listing.eligible_items(self.ratings, asked, chosen, self.available)
-        found = listing.one_list(self.scorer, asked.histories, eligible, n, chosen.rank_by)
+        eligible = lists.eligible_items(self.ratings, asked, chosen, self.available)
+        found = lists.one_list(self.scorer, asked.histories, eligible, n, chosen.rank_by)
         if found.predictions is None and self.ratings.explicit:
             rated = self.scorer.estimate(asked.histories, np.zeros_like(found.items), found.items)
             found = found._replace(predictions=rated.value)
@@ -86,8 +86,8 @@ class Model:
         """Lists a batch at a time, for everyone by default, so that memory does not grow with the output."""
         asked = asked or people.everyone(self.ratings, self.recent)
         chosen = ListOptions.of(options, self.ratings.explicit)
-        eligible = listing.eligible_items(self.ratings, asked, chosen, self.available)
-        blocks = listing.stream_lists(self.scorer, asked.histories, eligible, n, chosen)
+        eligible = lists.eligible_items(self.ratings, asked, chosen, self.available)
+        blocks = lists.stream_lists(self.scorer, asked.histories, eligible, n, chosen)
         return (self._frames.lists(asked.ids, listed) for listed in blocks)
 
     def predict(
@@ -101,7 +101,7 @@ class Model:
         self, pairs: Any, *, distribution: bool = False, strict: bool = False
     ) -> Iterator[pl.DataFrame]:
         """`predict`, a batch at a time."""
-        from simfuse.data.queries import read_pairs
+        from simfuse.io.query_files import read_pairs
 
         table = read_pairs(pairs, self.ratings.options)
         return predicting.stream_predictions(
@@ -120,7 +120,7 @@ class Model:
             items = np.arange(len(self.ratings.items))
         else:
             named = item if isinstance(item, list | tuple) else [item]
-            items = np.array([names.find_item(self.ratings, name, strict) for name in named], np.int64)
+            items = np.array([lookup.find_item(self.ratings, name, strict) for name in named], np.int64)
             items = items[items >= 0]
         space, by_item = self._item_space, self.ratings.rated_by_item
         product = compare_items(self.method.measure("items"), space, by_item, items)
@@ -140,11 +140,11 @@ class Model:
         self, item: Any, n: int = 10, *, include_seen: bool = False, strict: bool = False
     ) -> pl.DataFrame:
         """The n users to offer this item to, by the score that it would have in their lists."""
-        position = names.find_item(self.ratings, item, strict)
+        position = lookup.find_item(self.ratings, item, strict)
         ids, histories = people.everyone(self.ratings, self.recent)
         n = checked_length(n, len(ids))
         rows, scores = predicting.audience(self.scorer, self.ratings, histories, position, n, include_seen)
-        asked = names.echoed(self.ratings.items, as_ids([item]), np.array([position]))
+        asked = lookup.echoed(self.ratings.items, as_ids([item]), np.array([position]))
         ranks = np.arange(1, len(rows) + 1, dtype=np.int32)
         frame = pl.DataFrame(
             {"item": asked.gather(0 * rows), "rank": ranks, "user": ids.gather(rows), "score": scores}
@@ -162,7 +162,7 @@ class Model:
         ids, histories = self.people(user, history, strict)
         if len(ids) != 1:
             raise SimfuseError("An explanation is for one user at a time.")
-        trace = reasons.account(self.scorer, histories, names.find_item(self.ratings, item, strict), of)
+        trace = reasons.account(self.scorer, histories, lookup.find_item(self.ratings, item, strict), of)
         return self._frames.explanation(trace, ids)
 
     def update(self, events: Any) -> Self:
@@ -193,20 +193,22 @@ class Model:
         fresh.recent.receipts |= self.recent.receipts
         return fresh
 
-    def save(self, path: storage.FilePath) -> None:
+    def save(self, path: model_file.FilePath) -> None:
         """Write one file, atomically. If a user was forgotten, a refitted model is saved, without them."""
-        storage.write(path, {"kind": "model"} | (self.refit() if len(self.recent.hidden) else self).to_tree())
+        model_file.write(
+            path, {"kind": "model"} | (self.refit() if len(self.recent.hidden) else self).to_tree()
+        )
 
-    def to_tree(self) -> storage.Tree:
+    def to_tree(self) -> model_file.Tree:
         return {
-            "ratings": parts.ratings_tree(self.ratings),
+            "ratings": model_tree.ratings_tree(self.ratings),
             "recent": self.recent.frame(),
             "receipts": pl.DataFrame({"receipt": sorted(self.recent.receipts)}, {"receipt": pl.Binary}),
-        } | parts.scorer_tree(self.scorer)
+        } | model_tree.scorer_tree(self.scorer)
 
     @classmethod
-    def from_tree(cls, tree: storage.Tree) -> "Model":
-        model = cls(parts.scorer_from(tree), parts.ratings_from(tree["ratings"]))
+    def from_tree(cls, tree: model_file.Tree) -> "Model":
+        model = cls(model_tree.scorer_from(tree), model_tree.ratings_from(tree["ratings"]))
         model.recent.add(tree["recent"])
         model.recent.receipts.update(tree["receipts"]["receipt"])
         return model
@@ -265,7 +267,7 @@ class Model:
 def fit_method(
     method: Method, data: Any, threads: int | None, cluster: Any, reading: dict[str, Any]
 ) -> Model:
-    from simfuse.data.read import read
+    from simfuse.io.read import read
 
     with using(threads, cluster):
         ratings = read(data, **reading)

@@ -10,9 +10,9 @@ import polars as pl
 from simfuse.data.ids import as_ids, id_text
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.jit import Positions, Values
-from simfuse.model import names
+from simfuse.model import lookup
 from simfuse.model.recent import Recent
+from simfuse.runtime.jit import Positions, Values
 
 
 class People(NamedTuple):
@@ -24,7 +24,7 @@ def people(ratings: Ratings, recent: Recent, users: Any, strict: bool) -> People
     """One id, or many: a list, a column, a frame or the Path of a file."""
     if isinstance(users, str | int) or not isinstance(users, Iterable | PurePath):
         return person(ratings, recent, users, strict)
-    from simfuse.data.queries import read_ids
+    from simfuse.io.query_files import read_ids
 
     return people_in(ratings, recent, read_ids(users, "user"), strict)
 
@@ -42,12 +42,12 @@ def person(ratings: Ratings, recent: Recent, user: object, strict: bool) -> Peop
 
 def people_in(ratings: Ratings, recent: Recent, column: pl.Series, strict: bool) -> People:
     rows = ratings.users.locate(column)
-    ids = names.echoed(ratings.users, column, rows)
+    ids = lookup.echoed(ratings.users, column, rows)
     histories = recent.histories(ratings, ids, rows)
     if strict:
         for user in ids.filter(pl.Series(histories.own < 0)):
             if str(user) not in recent.events:
-                raise names.unknown_user(ratings, user)
+                raise lookup.unknown_user(ratings, user)
     return People(ids, histories)
 
 
@@ -62,10 +62,10 @@ def everyone(ratings: Ratings, recent: Recent) -> People:
 
 def visitor(ratings: Ratings, recent: Recent, user: object, history: Any, top: float, strict: bool) -> People:
     """Someone given by a history, where an item without a value is liked. With an id, it replaces theirs."""
-    from simfuse.data.queries import read_history
+    from simfuse.io.query_files import read_history
 
     entries = read_history([] if history is None else history)
-    items = np.array([names.find_item(ratings, item, strict) for item in entries["item"]], np.int32)
+    items = np.array([lookup.find_item(ratings, item, strict) for item in entries["item"]], np.int32)
     values = entries["value"].cast(pl.Float32).fill_null(top if ratings.explicit else 1.0).to_numpy()
     return having(ratings, recent, user, items[items >= 0], values[items >= 0])
 
@@ -77,6 +77,6 @@ def having(ratings: Ratings, recent: Recent, user: object, items: Positions, val
     ids = (
         ratings.users.values.clear(1)
         if user is None
-        else names.echoed(ratings.users, as_ids([id_text(user)]), own)
+        else lookup.echoed(ratings.users, as_ids([id_text(user)]), own)
     )
     return People(ids, Histories(interactions, own, recent.hidden))

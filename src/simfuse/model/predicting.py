@@ -6,20 +6,20 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from simfuse.arrays.sparse import group
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
-from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.jit import Floats, Positions
-from simfuse.kernels.sparse import group
-from simfuse.methods.neighbourhood import Neighbourhood
+from simfuse.methods.neighbours.neighbourhood import Neighbourhood
 from simfuse.methods.results import Estimates, Source
-from simfuse.model import distribution, names
-from simfuse.model.frames import Frames
+from simfuse.model import distribution, lookup
 from simfuse.model.people import people_in
 from simfuse.model.recent import Recent
+from simfuse.model.result_frames import Frames
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import blocks_of, map_blocks
+from simfuse.runtime.jit import Floats, Positions
 
 _PAIRS_AT_ONCE = 500_000
 
@@ -33,8 +33,8 @@ def stream_predictions(
     levels = distribution.scale_levels(ratings) if with_distribution else None
     distinct, person_of_pair = Ids.factorize(pairs["user"])
     people = people_in(ratings, recent, distinct.values, strict)
-    item_of_pair = names.locate_items(ratings, pairs["item"], strict)
-    item_ids = names.echoed(ratings.items, pairs["item"], item_of_pair)
+    item_of_pair = lookup.locate_items(ratings, pairs["item"], strict)
+    item_ids = lookup.echoed(ratings.items, pairs["item"], item_of_pair)
     for block in blocks_of(len(pairs), _PAIRS_AT_ONCE) or [slice(0, 0)]:
         # Methods take pairs grouped by user, so that a history is prepared once.
         starts, order = group(person_of_pair[block], len(distinct))

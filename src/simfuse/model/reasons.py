@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from simfuse.arrays.sparse import empty
+from simfuse.arrays.top_lists import Eligible
 from simfuse.data.interactions import Histories
-from simfuse.kernels.executor import blocks_of
-from simfuse.kernels.jit import Positions
-from simfuse.kernels.lists import Eligible
-from simfuse.kernels.sparse import empty
 from simfuse.methods.base import Target
 from simfuse.methods.results import Kind, Trace
 from simfuse.model.scorer import Scorer
+from simfuse.runtime.executor import blocks_of
+from simfuse.runtime.jit import Positions
 
 OWN_KINDS = [Kind.USER_BIAS, Kind.SIMILAR_ITEM, Kind.JOINT, Kind.REPEAT]  # rows about the asker
 

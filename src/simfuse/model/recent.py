@@ -9,7 +9,7 @@ import polars as pl
 from simfuse.data.ids import Ids, as_ids
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.jit import Positions
+from simfuse.runtime.jit import Positions
 
 EVENT_SCHEMA = {"user": pl.String, "item": pl.String, "value": pl.Float32, "time": pl.Float64}
 

@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
+from simfuse.arrays.top_lists import Eligible, Lists, extend
 from simfuse.data.interactions import Histories
-from simfuse.data.memory import require_memory
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.jit import Floats, Positions
-from simfuse.kernels.lists import Eligible, Lists, extend
 from simfuse.methods.base import Learned, Method, Target, rank_everything
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.summary import summarise
+from simfuse.runtime.jit import Floats, Positions
+from simfuse.runtime.memory import require_memory
 
 RankBy = Literal["score", "rating"]
 

@@ -9,12 +9,12 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.jit import Floats, Positions
-from simfuse.kernels.sparse import Sparse
 from simfuse.methods.base import Learned, Method
 from simfuse.methods.settings import Between, Count, Share, Size
+from simfuse.runtime.jit import Floats, Positions
 
 _RESIDUE = 1e-9  # what rounding leaves of a deviation or a correlation that should be 0
 _MOST_LEVELS = 21

@@ -8,8 +8,6 @@ import numpy as np
 import polars as pl
 
 from simfuse.data.ratings import Ratings
-from simfuse.kernels.executor import map_blocks
-from simfuse.kernels.jit import Floats, Mask
 from simfuse.measures.metrics import mae
 from simfuse.measures.splits import at_random, given_n, some_users
 from simfuse.methods.base import Method
@@ -19,6 +17,8 @@ from simfuse.paper.comparators import COMPARATORS
 from simfuse.paper.protocol import Protocol
 from simfuse.paper.published import ITEM_LIMITS
 from simfuse.paper.unrestricted import UnrestrictedFusion
+from simfuse.runtime.executor import map_blocks
+from simfuse.runtime.jit import Floats, Mask
 
 RESTRICTED, UNRESTRICTED = READINGS = "restricted", "unrestricted"
 

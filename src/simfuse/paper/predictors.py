@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from simfuse.kernels.executor import blocks_of, map_blocks
-from simfuse.kernels.jit import Floats, Values
-from simfuse.kernels.sparse import Sparse
+from simfuse.arrays.sparse import Sparse
+from simfuse.runtime.executor import blocks_of, map_blocks
+from simfuse.runtime.jit import Floats, Values
 
 NEIGHBOURS = 4
 # The paper does not say which ratings the adjusted cosine's norms run over. Its models here use "shared".

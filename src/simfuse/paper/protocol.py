@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
-from simfuse.kernels.jit import Mask
-from simfuse.kernels.sparse import Sparse
 from simfuse.methods.summary import descending
 from simfuse.paper import published
+from simfuse.runtime.jit import Mask
 
 # A larger file is sampled down to about the size of the paper's.
 _MOST_USERS, _MOST_ITEMS, _MOST_RATINGS = 1000, 2000, 150_000

@@ -5,7 +5,7 @@ from itertools import product
 
 import xxhash
 
-from simfuse.kernels.sparse import Sparse
+from simfuse.arrays.sparse import Sparse
 
 Cell = tuple[str | int | None, ...]
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from simfuse.data.write import atomic_path, write_table
 from simfuse.errors import SimfuseError
 from simfuse.evaluation.page import render, require_report
+from simfuse.io.write import atomic_path, write_table
 from simfuse.methods.registry import DEFAULT
 from simfuse.paper import claims
 from simfuse.paper.claims import Judgement

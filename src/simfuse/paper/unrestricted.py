@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simfuse.arrays.product import Product, top_products
 from simfuse.data.interactions import Histories
-from simfuse.kernels.executor import blocks_of
-from simfuse.kernels.jit import Positions, Values
-from simfuse.kernels.product import Product, top_products
-from simfuse.kernels.votes import Voters, empty_voters
 from simfuse.methods.base import Learned
-from simfuse.methods.neighbourhood import Poll
-from simfuse.methods.similarity_fusion import SimilarityFusion
-from simfuse.methods.voters import compare_histories, compare_items
+from simfuse.methods.neighbours.neighbourhood import Poll
+from simfuse.methods.neighbours.similarity_fusion import SimilarityFusion
+from simfuse.methods.neighbours.voters import compare_histories, compare_items
+from simfuse.methods.neighbours.votes import Voters, empty_voters
+from simfuse.runtime.executor import blocks_of
+from simfuse.runtime.jit import Positions, Values
 
 _VOTERS_AT_ONCE = 1_000_000
 

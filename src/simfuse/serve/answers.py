@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from simfuse.data.values import as_written
 from simfuse.errors import SimfuseError
-from simfuse.kernels.jit import Positions, Values
+from simfuse.io.values import as_written
 from simfuse.methods.results import Source
-from simfuse.model import listing, names, reasons
+from simfuse.model import lists, lookup, reasons
 from simfuse.model.events import check_scale, user_id
 from simfuse.model.model import Model
 from simfuse.model.people import People, having
+from simfuse.runtime.jit import Positions, Values
 from simfuse.serve import schemas
 from simfuse.serve.live import View
 from simfuse.serve.state import is_blank
@@ -50,11 +50,11 @@ def person(model: Model, user: str | None) -> People:
     return People(ids, model.recent.histories(model.ratings, ids, rows))
 
 
-def top_items(model: Model, asked: People, n: int, options: listing.ListOptions) -> Rows:
+def top_items(model: Model, asked: People, n: int, options: lists.ListOptions) -> Rows:
     """One list straight from the arrays: no frame, and no predicted ratings."""
     ids, titles = model.ratings.items, model.titles
-    eligible = listing.eligible_items(model.ratings, asked, options, model.available)
-    found = listing.one_list(model.scorer, asked.histories, eligible, n, options.rank_by)
+    eligible = lists.eligible_items(model.ratings, asked, options, model.available)
+    found = lists.one_list(model.scorer, asked.histories, eligible, n, options.rank_by)
     rows = []
     for place, (item, score) in enumerate(zip(found.items.tolist(), found.scores.tolist(), strict=True)):
         source = _SOURCES[Source.MODEL if place < found.ranked else Source.POPULAR]
@@ -71,7 +71,7 @@ def recommend(view: View, asked: schemas.ListQuery | schemas.ListBody) -> Rows:
         where = {name: [value for of, _, value in conditions if of == name] for name, _, _ in conditions}
     keywords = asked.model_dump(include={"include_seen", "rank_by", "why"}) | {"where": where}
     with blaming("rank_by"):
-        options = listing.ListOptions.of(keywords, model.ratings.explicit)
+        options = lists.ListOptions.of(keywords, model.ratings.explicit)
     if asked.only is not None or asked.exclude:
         model = copy(model)
         allowed = np.full(
@@ -242,9 +242,9 @@ def _history_frame(view: View, asked: schemas.Asker) -> pl.DataFrame | None:
 
 def _item(model: Model, name: str | None, field: str, strict: bool = False) -> int:
     with blaming(field):  # a title that two items share
-        position = names.find_item(model.ratings, name)
+        position = lookup.find_item(model.ratings, name)
     if position < 0 and strict:
-        raise Refused(field, str(names.unknown_item(model.ratings, name)), 404)
+        raise Refused(field, str(lookup.unknown_item(model.ratings, name)), 404)
     return position
 
 

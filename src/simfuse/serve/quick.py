@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from simfuse.model.listing import NO_OPTIONS
+from simfuse.model.lists import NO_OPTIONS
 from simfuse.model.model import Model
 from simfuse.serve import answers
 from simfuse.serve.live import Live

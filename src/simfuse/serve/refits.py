@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simfuse.errors import SimfuseError
-from simfuse.kernels.executor import using
 from simfuse.methods import registry
 from simfuse.model.model import Model
+from simfuse.runtime.executor import using
 from simfuse.serve.live import Live, View, warm
 from simfuse.serve.state import State, refitted
 

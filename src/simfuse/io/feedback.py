@@ -1,0 +1,129 @@
+"""What the values mean: ratings, strengths, or a marker for no rating."""
+
+import re
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from simfuse.data import column_names
+from simfuse.data.coded import Coded, Complain
+from simfuse.data.interactions import Feedback
+from simfuse.data.options import ReadOptions
+from simfuse.errors import SimfuseError
+from simfuse.io.values import fold, parse_numbers
+
+
+def parse_values(column: pl.Series, options: ReadOptions, complain: Complain) -> pl.Series:
+    """Float32: null for no rating, and NaN for seen but not rated."""
+    markers = [(marker, None) for marker in options.missing or ()]
+    unrated = [(marker, float("nan")) for marker in options.unrated or ()]
+    numeric: list[tuple[pl.Series, float | None]] = []
+    worded: list[tuple[pl.Series, float | None]] = []
+    for marker, meaning in markers + unrated:
+        number = pl.Series([marker.replace(",", ".")]).cast(pl.Float32, strict=False)
+        if number.is_finite().any():
+            numeric.append((number, meaning))
+        else:
+            found = (fold(column).fill_null("") == marker.strip().lower()).fill_null(False)
+            worded.append((found, meaning))
+            column = column.zip_with(~found, column.clear(len(column)))
+    values = parse_numbers(column, options.decimal, complain)
+    for found, meaning in worded + [(values == number, meaning) for number, meaning in numeric]:
+        values = pl.select(pl.when(found).then(pl.lit(meaning, pl.Float32)).otherwise(values)).to_series()
+    return values
+
+
+def find_feedback(values: Coded, name: str, options: ReadOptions, where: str) -> tuple[Feedback, list[str]]:
+    """Ratings or strengths, and what the user should know about that choice."""
+    if options.feedback == "implicit" or (
+        not options.feedback and column_names.kind_of_value(name) == "strength"
+    ):
+        return "implicit", []
+    levels, counts = values.histogram()
+    stated = options.feedback == "explicit" or bool(options.unrated)
+    if not stated and levels.tolist() == [1]:
+        return "implicit", ["Every value is 1, so the rows are read as clicks."]
+    marker = _find_marker(levels, counts)
+    counted = _look_like_counts(levels, counts, named_rating=column_names.kind_of_value(name) == "rating")
+    if counted and not stated and (marker is None or not _is_nines(levels[-1])):
+        return "implicit", ["The values look like counts; if they are ratings, give --feedback explicit."]
+    if marker is not None:
+        raise SimfuseError(
+            f"{where} holds {marker:g}, far outside the other ratings: give --missing {marker:g} if it means "
+            f"no rating, --unrated {marker:g} if it means seen but not rated, or --feedback implicit for counts."
+        )
+    if len(levels) > 3 and levels[0] == 0 and counts[0] > max(counts[1:].max(), 5 * counts[1]):
+        return "explicit", [
+            f"{counts[0]:,} ratings are 0 and count as the lowest rating; if 0 means something else, "
+            "give --unrated 0 (seen but not rated) or --missing 0."
+        ]
+    return "explicit", []
+
+
+def _is_nines(value: float) -> bool:
+    return re.fullmatch(r"-?99+", f"{value:.10g}") is not None
+
+
+def _find_marker(levels: NDArray[np.float32], counts: NDArray[np.int64]) -> float | None:
+    """One or two values at an end of the range that lie far from all the others."""
+    for outside in (1, 2):
+        for spike, rest in (
+            (levels[-outside:], levels[:-outside]),
+            (levels[:outside][::-1], levels[outside:]),
+        ):
+            if not len(rest):
+                continue
+            value, low, high = float(spike[0]), float(rest[0]), float(rest[-1])
+            far = max(value - high, low - value) > 2 * max(high - low, 5) and abs(value) > 10
+            if far and (_is_nines(value) or (len(rest) > 2 and abs(value) > 4 * max(-low, high))):
+                return value
+    # A lone -1 under a scale that starts above zero.
+    if len(levels) > 4 and levels[0] == -1 and levels[1] > 0 and counts.sum() >= 50:
+        return -1.0
+    return None
+
+
+def _look_like_counts(levels: NDArray[np.float32], counts: NDArray[np.int64], named_rating: bool) -> bool:
+    """Ratings crowd the middle or the top of a short scale. Counts crowd the bottom, and have a long tail."""
+    signed = bool((levels < 0).any())
+    levels, counts = levels[levels > 0], counts[levels > 0]
+    if len(levels) < 3:
+        return False
+    median = levels[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
+    top = levels[-1]
+    if top > 100 and levels[-3] > 10:
+        return bool(top > 5 * median or not named_rating)
+    if named_rating or (levels != levels.round()).any():
+        return False
+    if top > 10:
+        return bool(top > 5 * median and (levels[-2] > 10 or counts[0] > 1.3 * counts[1:].max()))
+    falling = counts[0] > 2 * counts[1] and (counts[1:] <= counts[:-1] + 3).all() and not signed
+    return bool(levels[0] == 1 and median == 1 and falling and counts.sum() >= 50)
+
+
+def weighed(quantities: pl.Series, weights: pl.Series) -> pl.Series:
+    """Their product. A return is negative whether its quantity, its weight or both say so."""
+    return weights * quantities.zip_with((weights > 0).fill_null(True), quantities.abs())
+
+
+def weigh_events(kinds: pl.Series, weights: str | None, complain: Complain) -> pl.Series:
+    """The strength of each row's kind of event."""
+    written = kinds.unique(maintain_order=True).drop_nulls()
+    folded = fold(written).replace("", None)
+    if weights is None:
+        example = ",".join(f"{kind}=1" for kind in folded.drop_nulls().unique(maintain_order=True)[:8])
+        raise SimfuseError(f"--event-col needs a weight for each kind of event: --event-weights {example}.")
+    entries = [entry.rpartition("=") for entry in weights.split(",")]
+    numbers = pl.Series([weight.strip() for _, _, weight in entries]).cast(pl.Float32, strict=False)
+    if not all(kind for kind, _, _ in entries) or not numbers.is_finite().fill_null(False).all():
+        raise SimfuseError(f"Write --event-weights like view=1,cart=3,buy=5, not {weights!r}.")
+    table = dict(zip(fold(pl.Series([kind for kind, _, _ in entries])), numbers, strict=True))
+    for kind, as_written in zip(folded, written, strict=True):
+        if kind is not None and kind not in table:
+            problem = f"{kind!r} has no weight; add it to --event-weights, with 0 to leave it out."
+            if unused := sorted(table.keys() - set(folded)):
+                problem += f" No row has the event {unused[0]!r}."
+            raise complain((kinds == as_written).arg_true()[0], problem)
+    strengths = [table.get(kind) or None for kind in folded]
+    return kinds.replace_strict(written, strengths, default=None, return_dtype=pl.Float32)

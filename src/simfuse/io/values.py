@@ -1,0 +1,171 @@
+"""Cells to numbers: ratings as people write them, and times as epoch seconds."""
+
+from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from simfuse.data.coded import Complain
+from simfuse.errors import SimfuseError
+from simfuse.io import limits
+from simfuse.io.frames import as_text
+
+BLANKS = ["", "na", "n/a", "nan", "null", "none", "nat", "<na>", "#n/a", "\\n", "-", "–", "—", "?"]
+ANSWERS = {"yes": "1", "y": "1", "true": "1", "like": "1", "liked": "1", "x": "1", "✓": "1"}
+ANSWERS |= {"no": "0", "n": "0", "false": "0", "dislike": "0", "disliked": "0", "pass": "0"}
+_GROUPED = r"^[-+]?[1-9]\d{0,2}(MARK\d{3})+(DECIMAL\d*)?$"
+_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
+_DAYS = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
+_SPREADSHEET_EPOCH = 25_569  # the day number of 1 January 1970
+
+
+def fold(column: pl.Series) -> pl.Series:
+    """Text without its case, padding or full-width forms."""
+    return as_text(column).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+
+
+def parse_numbers(column: pl.Series, decimal: str | None, complain: Complain) -> pl.Series:
+    """Float32, null where there is no value. Yes and no are 1 and 0."""
+    plain = column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
+    column = column if plain else as_text(column)
+    numbers = column.cast(pl.Float32, strict=False)
+    unread = numbers.is_infinite()
+    if not plain and (numbers.null_count() > column.null_count() or decimal == "comma"):
+        written = column.unique().drop_nulls()
+        text = fold(written).str.replace("−", "-", literal=True).replace(BLANKS, None)
+        text = text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")  # as accountants write a minus
+        if text.is_in(list(ANSWERS)).all():
+            text = text.replace(ANSWERS)
+        text = _with_decimal_point(text, decimal, lambda at, why: complain(_row_of(column, written[at]), why))
+        parsed = text.cast(pl.Float32, strict=False).fill_null(float("inf")).set(text.is_null(), None)
+        numbers = column.replace_strict(written, parsed, default=None, return_dtype=pl.Float32)
+        unread = numbers.is_infinite()
+    if unread.any():
+        row = unread.arg_true()[0]
+        raise complain(row, f"{_shown(column[row])} is not a number.")
+    if (huge := ~numbers.is_nan() & (numbers.abs() > limits.VALUE)).any():
+        row = huge.arg_true()[0]
+        raise complain(row, f"{_shown(column[row])} is past the limit of {limits.VALUE:g} for a value.")
+    return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
+
+
+def as_written(values: pl.Series | NDArray[Any]) -> pl.Series:
+    """32-bit values as Float64, by way of text, so that 0.1 does not become 0.10000000149. NaN becomes null."""
+    return pl.Series(values).fill_nan(None).cast(pl.Float32).cast(pl.String).cast(pl.Float64)
+
+
+def _row_of(column: pl.Series, value: str) -> int:
+    return int((column == value).arg_true()[0])
+
+
+def _shown(value: object) -> str:
+    return repr(str(value)[:60])
+
+
+def _with_decimal_point(text: pl.Series, decimal: str | None, complain: Complain) -> pl.Series:
+    def grouped(mark: str, point: str) -> pl.Series:
+        return text.str.contains(_GROUPED.replace("MARK", f"[{mark}]").replace("DECIMAL", f"[{point}]"))
+
+    text = text.str.replace_all(r"[ ']", "").zip_with(grouped(" '", ".,").fill_null(False), text)
+    commas = text.str.contains(r"^[-+]?[\d.]*,[\d,.]+$")
+    if decimal is None and commas.any():
+        if (commas & ~grouped(",", ".")).any():
+            decimal = "comma"
+        elif not text.str.contains(r"\.\d|,.*,").any():
+            at = commas.arg_true()[0]
+            raise complain(at, f"{text[at]!r} can be read two ways; give --decimal comma or --decimal point.")
+    mark, point = (".", ",") if decimal == "comma" else (",", ".")
+    ungrouped = text.str.replace_all(mark, "", literal=True)
+    return ungrouped.zip_with(grouped(mark, point).fill_null(False), text).str.replace(
+        point, ".", literal=True
+    )
+
+
+def parse_times(column: pl.Series, order: str | None, complain: Complain) -> pl.Series:
+    """Epoch seconds, null where there is no time. A time without a zone is taken as UTC."""
+    if column.dtype in (pl.Datetime, pl.Date):
+        return _seconds(column)
+    if column.dtype.is_numeric():
+        return _from_numbers(column.cast(pl.Float64))
+    column = as_text(column)
+    numbers = column.cast(pl.Float64, strict=False)
+    if numbers.null_count() == column.null_count():
+        return _from_numbers(numbers)
+    written = column.unique(maintain_order=True).drop_nulls()
+    text = fold(written).replace(BLANKS, None)
+
+    def complain_of(at: int, why: str) -> SimfuseError:
+        return complain(_row_of(column, written[at]), f"{_shown(written[at])} {why}")
+
+    times = _with_decimal_point(
+        text,
+        "comma" if text.str.contains(r"^[\d.]+,\d{1,2}$|^\d+(\.\d{3}){3,}$").any() else None,
+        complain_of,
+    )
+    times = times.cast(pl.Float64, strict=False)
+    times = (
+        _from_numbers(times) if 2 * times.count() > text.count() else _from_dates(text, order, complain_of)
+    )
+    if (unread := times.is_null() & text.is_not_null()).any():
+        advice = "correct it, or leave the column out with --drop-col."
+        raise complain_of(unread.arg_true()[0], f"is not a date or an epoch time; {advice}")
+    return column.replace_strict(written, times, default=None, return_dtype=pl.Float64)
+
+
+def _seconds(moments: pl.Series) -> pl.Series:
+    return moments.dt.epoch("us") / 1e6
+
+
+def _from_numbers(numbers: pl.Series) -> pl.Series:
+    if not numbers.is_finite().all():
+        numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
+    low, high = numbers.min(), numbers.max()
+    if not isinstance(low, float) or not isinstance(high, float):
+        return numbers
+    if low >= 20_000 and high < 80_000:
+        return ((numbers - _SPREADSHEET_EPOCH) * 86_400).round(3)
+    for layout, scale in (("%Y%m%d", 1), ("%Y%m%d%H%M%S", 1e6)):
+        if low >= 19_000_101 * scale and high < 21_000_101 * scale:
+            days = numbers.cast(pl.Int64).cast(pl.String).str.to_datetime(layout, strict=False)
+            if days.null_count() == numbers.null_count():
+                return _seconds(days)
+    for _ in ("nanoseconds", "microseconds", "milliseconds"):
+        if high > 1e11:
+            numbers, high = (numbers / 1000).zip_with((numbers > 1e11).fill_null(False), numbers), high / 1000
+    return numbers
+
+
+def _from_dates(text: pl.Series, order: str | None, complain: Complain) -> pl.Series:
+    # Every spelling becomes "a-b-c clock", so that a few layouts cover them all.
+    text = text.str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
+    text = text.str.replace(
+        r"^(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?[-/., ]+(\d+)[t, ]*", "$1-$2-$3 "
+    )
+    text = text.str.replace(r" ?(z|utc|gmt)$", "").str.replace(r"(:\d\d[.\d]*) ([-+]\d)", "$1$2")
+    text = text.str.replace(r"^(\d\d?-\w+-)([0-6]\d) ", "${1}20$2 ").str.replace(
+        r"^(\d\d?-\w+-)(\d\d) ", "${1}19$2 "
+    )
+    text = text.str.strip_chars()
+    short = text.str.contains(r"^\d\d?-\d\d?-").fill_null(False)
+    times = _in_layouts(text.set(short, None), _DAYS)
+    if not short.any():
+        return times
+    orders = {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"}
+    readings = [_in_layouts(text.set(~short, None), (orders[one],)) for one in ([order] if order else orders)]
+    best, other = min(readings, key=pl.Series.null_count), readings[-1]
+    if best is not other and best.null_count() == other.null_count() and (swapped := best != other).any():
+        advice = "give --date-order dmy or --date-order mdy."
+        raise complain(swapped.arg_true()[0], f"could have its day or its month first; {advice}")
+    return times.fill_null(best)
+
+
+def _in_layouts(text: pl.Series, days: tuple[str, ...]) -> pl.Series:
+    times = pl.Series(dtype=pl.Float64).extend_constant(None, len(text))
+    for layout in (day + clock for day in days for clock in _CLOCKS):
+        if times.null_count() == text.null_count():
+            break
+        unread = text.set(times.is_not_null(), None)
+        times = times.fill_null(
+            _seconds(unread.str.to_datetime(layout, time_unit="us", strict=False, cache=False))
+        )
+    return times

@@ -1,1 +1,0 @@
-"""Numba functions over plain arrays, and the executor that maps them over row blocks."""

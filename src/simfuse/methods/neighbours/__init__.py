@@ -1,0 +1,1 @@
+"""user-knn, item-knn and the paper's similarity fusion."""

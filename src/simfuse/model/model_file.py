@@ -1,0 +1,150 @@
+"""The model file: a tree of JSON values, arrays and tables, in one safetensors file that is mapped, not read."""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import xxhash
+from numpy.typing import NDArray
+
+from simfuse.arrays.sparse import Sparse
+from simfuse.errors import SimfuseError
+
+FORMAT_VERSION = 1
+
+Tree = dict[str, Any]
+FilePath = str | os.PathLike[str]
+
+_LENGTH_BYTES = 8  # safetensors starts with the length of its JSON header
+_LONGEST_HEADER = 100_000_000  # the format's own limit
+# Checking more than this would make a large model slow to open, so the smallest arrays go first.
+_CHECKED_BYTES = 256 * 2**20
+
+
+def write(path: FilePath, tree: Tree) -> None:
+    """Either the whole file appears, or what was there stays."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    from simfuse.io.write import atomic_path
+
+    arrays: dict[str, NDArray[Any]] = {}
+    encoded = _encode(tree, "", arrays, {})
+    listing = {name: [array.dtype.str, array.shape, _digest(array)] for name, array in arrays.items()}
+    contents = json.dumps({"tree": encoded, "arrays": listing})
+    metadata = {"simfuse": str(FORMAT_VERSION), "contents": contents, "digest": _digest(contents.encode())}
+    try:
+        with atomic_path(Path(path)) as temporary:
+            save_file(arrays, temporary, metadata)
+    except SafetensorError as error:
+        raise SimfuseError(f"Cannot write {path}: {error}.") from error
+
+
+def read(path: FilePath) -> Tree:
+    if not Path(path).is_file():
+        raise SimfuseError(f"There is no file {path}.")
+    if not is_model_file(path):
+        raise SimfuseError(f"{path} is not a simfuse model: make one with `simfuse fit DATA -o MODEL`.")
+    # Copy-on-write: pages are shared between processes, yet the arrays are writable, as kernels need.
+    mapped = np.memmap(path, np.uint8, "c").view(np.ndarray)
+    start = _LENGTH_BYTES + int.from_bytes(mapped[:_LENGTH_BYTES].tobytes(), "little")
+    with refusing_damage(path):
+        header = json.loads(mapped[_LENGTH_BYTES : min(start, _LONGEST_HEADER)].tobytes())
+        if "simfuse" not in header.get("__metadata__", {}):
+            raise SimfuseError(f"{path} is a safetensors file, but not a simfuse model.")
+        metadata = header["__metadata__"]
+        if int(metadata["simfuse"]) > FORMAT_VERSION:
+            raise SimfuseError(
+                f"{path} was saved by a newer simfuse (format {metadata['simfuse']}): upgrade simfuse."
+            )
+        if _digest(metadata["contents"].encode()) != metadata["digest"]:
+            raise ValueError("the header's checksum is wrong")
+        contents = json.loads(metadata["contents"])
+        tree: Tree = _decode(contents["tree"], _map_arrays(mapped[start:], header, contents["arrays"]))
+    return tree
+
+
+@contextmanager
+def refusing_damage(path: FilePath) -> Iterator[None]:
+    """A part that is missing, or of the wrong kind, becomes one clear error."""
+    try:
+        yield
+    except SimfuseError:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        pl.exceptions.PolarsError,
+    ) as error:
+        raise SimfuseError(
+            f"{path} is truncated or damaged: copy it again, or fit the model again."
+        ) from error
+
+
+def is_model_file(path: FilePath) -> bool:
+    """Whether it starts as a safetensors file does: a small 64-bit length, then a JSON object."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(_LENGTH_BYTES + 2)[4:] == b'\0\0\0\0{"'
+
+
+def _map_arrays(body: NDArray[np.uint8], header: Tree, listing: Tree) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    for name, (dtype, shape, _) in listing.items():
+        first, end = header[name]["data_offsets"]
+        arrays[name] = body[first:end].view(dtype).reshape(shape)
+    checked = 0
+    for name in sorted(arrays, key=lambda name: arrays[name].nbytes):
+        checked += arrays[name].nbytes
+        if checked <= _CHECKED_BYTES and _digest(arrays[name]) != listing[name][2]:
+            raise ValueError(f"the checksum of {name} is wrong")
+    return arrays
+
+
+def _digest(data: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def _encode(value: Any, name: str, arrays: dict[str, NDArray[Any]], names: dict[int, tuple[str, Any]]) -> Any:
+    """JSON for the tree, with each array put in `arrays`, once however often it occurs."""
+    if isinstance(value, dict):
+        return {"dict": {key: _encode(part, f"{name}/{key}", arrays, names) for key, part in value.items()}}
+    if isinstance(value, Sparse):
+        return {"sparse": _encode(value._asdict(), name, arrays, names)}
+    if isinstance(value, pl.DataFrame):
+        table = io.BytesIO()
+        value.write_ipc(table, compat_level=pl.CompatLevel.oldest())
+        return {"table": _encode(np.frombuffer(table.getbuffer(), np.uint8), name, arrays, names)}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        if id(value) not in names:
+            names[id(value)] = name, value  # holding the array keeps its id from being reused
+            arrays[name] = np.asarray(value, order="C")
+        return {"array": names[id(value)][0]}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float | list | tuple):
+        return {"value": value}
+    raise SimfuseError(
+        f"A model file holds numeric arrays, numbers and text, but {name} is a {type(value).__name__}."
+    )
+
+
+def _decode(node: Tree, arrays: dict[str, NDArray[Any]]) -> Any:
+    ((kind, content),) = node.items()
+    if kind == "dict":
+        return {key: _decode(part, arrays) for key, part in content.items()}
+    if kind == "sparse":
+        return Sparse(**_decode(content, arrays))
+    if kind == "table":
+        return pl.read_ipc(_decode(content, arrays).tobytes())
+    return arrays[content] if kind == "array" else content

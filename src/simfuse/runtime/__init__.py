@@ -1,0 +1,1 @@
+"""How work runs: threads and clusters, compiled kernels, progress, and the machine's limits."""

@@ -1,0 +1,162 @@
+"""Runs a task over blocks, on threads or on a Dask cluster, and streams the results in order.
+
+A task is a module-level function `task(shared, block)` that returns arrays and writes nothing shared.
+Blocks never depend on the thread count, so neither do results.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from threading import Event
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfuse.errors import SimfuseError
+from simfuse.runtime.progress import track
+
+Shared = TypeVar("Shared")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+
+class Executor(Protocol):
+    def map(
+        self, task: Callable[[Shared, Block], Result], shared: Shared, blocks: Sequence[Block]
+    ) -> Iterator[Result]: ...
+
+
+@dataclass(frozen=True)
+class Threads:
+    count: int
+
+    def map(
+        self, task: Callable[[Shared, Block], Result], shared: Shared, blocks: Sequence[Block]
+    ) -> Iterator[Result]:
+        pool = _pool(self.count)
+        return in_order((pool.submit(run_block, task, shared, block) for block in blocks), 4 * self.count)
+
+
+_chosen: ContextVar[Executor | None] = ContextVar("executor", default=None)
+_inside_block: ContextVar[bool] = ContextVar("inside_block", default=False)
+_abandoned: ContextVar[Event | None] = ContextVar(
+    "abandoned", default=None
+)  # in the second job of `together`
+
+
+def map_blocks(
+    task: Callable[[Shared, Block], Result],
+    shared: Shared,
+    blocks: Sequence[Block],
+    label: str = "Working",
+) -> Iterator[Result]:
+    """`task(shared, block)` for each block, in order. Inside another task it is a plain loop."""
+    if len(blocks) <= 1 or _inside_block.get():
+        return (task(shared, block) for block in blocks)
+    executor = _chosen.get() or Threads(core_count())
+    results, abandoned = executor.map(task, shared, blocks), _abandoned.get()
+    return track(results, len(blocks), label) if abandoned is None else _until(abandoned, results)
+
+
+def together(first: Callable[[], Block], second: Callable[[], Result]) -> tuple[Block, Result]:
+    """Two jobs at once, so that one's blocks fill the cores that the other's serial steps leave idle."""
+    executor = _chosen.get() or Threads(core_count())
+    if not isinstance(executor, Threads) or executor.count == 1 or _inside_block.get():
+        return first(), second()
+    context, abandoned = copy_context(), Event()
+    context.run(_abandoned.set, abandoned)
+    with ThreadPoolExecutor(1) as aside:
+        future = aside.submit(context.run, second)
+        try:
+            return first(), future.result()
+        finally:
+            abandoned.set()  # after Ctrl-C or an error, the second job stops at its next block
+
+
+def _until(abandoned: Event, results: Iterator[Result]) -> Iterator[Result]:
+    for result in results:
+        if abandoned.is_set():
+            raise CancelledError
+        yield result
+
+
+def run_block(task: Callable[[Shared, Block], Result], shared: Shared, block: Block) -> Result:
+    token = _inside_block.set(True)
+    try:
+        return task(shared, block)
+    finally:
+        _inside_block.reset(token)
+
+
+def in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """The futures' results, with only `ahead` submitted early, so that memory stays bounded."""
+    pending: deque[Any] = deque()
+    try:
+        for future in futures:
+            pending.append(future)
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def blocks_of(count: int, size: int) -> list[slice]:
+    """`count` rows in blocks of `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def blocks_by_cost(costs: NDArray[Any], budget: float) -> list[slice]:
+    """Consecutive rows in blocks that each cost about `budget`."""
+    if len(costs) == 0:
+        return []
+    spent = np.cumsum(costs, dtype=np.float64) - costs
+    edges = [0, *(np.flatnonzero(np.diff(spent // budget)) + 1).tolist(), len(costs)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+@contextmanager
+def using(threads: int | None = None, cluster: Any = None) -> Iterator[None]:
+    """Run the enclosed work on this many threads, or on a Dask client or scheduler address."""
+    with ExitStack() as stack:
+        if threads is not None:
+            import scipy.linalg  # noqa: F401  # a library that loads later would escape the limit
+            from threadpoolctl import threadpool_limits
+
+            if not isinstance(threads, int) or threads < 1:
+                raise SimfuseError(f"threads must be a whole number from 1, not {threads!r}.")
+            stack.enter_context(threadpool_limits(threads))
+            stack.callback(_chosen.reset, _chosen.set(Threads(threads)))
+        if cluster is not None:
+            from simfuse.runtime.cluster import connect
+
+            stack.callback(_chosen.reset, _chosen.set(stack.enter_context(connect(cluster))))
+        yield
+
+
+def thread_count() -> int:
+    """How many threads work on this machine may use."""
+    executor = _chosen.get()
+    return executor.count if isinstance(executor, Threads) else core_count()
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="simfuse")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a pool's threads do not survive a fork
