@@ -3,17 +3,15 @@
 Each kernel compiles once only if its arguments are always writable, contiguous and of the same dtypes.
 """
 
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import is_jitted
 from numpy.typing import NDArray
+
+from simfuse.runtime.compile_cache import KernelCache
 
 Offsets = NDArray[np.int64]
 Indices = NDArray[np.uint32]
@@ -37,20 +35,8 @@ def summing_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    # Numba's cache misses an edit to a helper in another file, so the helpers' text goes into its key.
-    helpers = {
-        f"{helper.py_func.__qualname__}{_checksum(helper.py_func.__code__.co_filename)}"
-        for helper in function.__globals__.values()
-        if is_jitted(helper) and helper.py_func.__module__ != function.__module__
-    }
-    function.__qualname__ += f"_{zlib.crc32(' '.join(sorted(helpers)).encode()):x}"
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder is writable, so every run compiles
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
-
-
-@cache
-def _checksum(path: str) -> int:
-    return zlib.crc32(Path(path).read_bytes())
