@@ -202,7 +202,7 @@ def peer_lists(peer: str, split: Holdout) -> np.ndarray:
         command = [os.environ["SIMFUSE_PEERS_PYTHON"], "-c", _PEER, peer, source, kept, str(N)]
         subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
     own = split.histories.own
-    return np.where(own[:, None] >= 0, np.load(kept)[own], popular(split).learned["popular_order"][:N])
+    return np.where(own[:, None] >= 0, np.load(kept)[own], popular(split).summary.popular_order[:N])
 
 
 def both(numbers) -> str:

@@ -1,11 +1,33 @@
 """The one error that a user's mistake raises, and the hints that go in it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
+
+_naming_flags = False
 
 
 class SimfuseError(ValueError):
     """Bad input or a bad setting. The message says what to change."""
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as its reader would type it: `--missing 99` on the command line, and else `missing=99`."""
+    if not _naming_flags:
+        return name if value is None else f"{name}={value!r}"
+    flag = "--" + name.replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {value}"
+
+
+@contextmanager
+def naming_flags(chosen: bool = True) -> Iterator[None]:
+    """Within this, messages in every thread name flags and not keywords."""
+    global _naming_flags
+    before, _naming_flags = _naming_flags, chosen
+    try:
+        yield
+    finally:
+        _naming_flags = before
 
 
 def did_you_mean(typed: str, choices: Iterable[str]) -> str:

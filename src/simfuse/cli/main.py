@@ -17,7 +17,7 @@ from simfuse.cli.match import match
 from simfuse.cli.output import say
 from simfuse.cli.paper import paper
 from simfuse.cli.serve import export, serve
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, naming_flags
 
 COMMANDS: list[Callable[..., None]] = [
     queries.recommend,
@@ -67,7 +67,8 @@ def main(arguments: list[str] | None = None) -> None:
             errors="replace"
         )  # a title that the terminal's encoding lacks is no reason to stop
     try:
-        app(arguments, prog_name="simfuse")
+        with naming_flags():
+            app(arguments, prog_name="simfuse")
     except SimfuseError as error:
         say(f"Error: {error}")
         sys.exit(2)

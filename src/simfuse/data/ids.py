@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import xxhash
 from numpy.typing import NDArray
 
 from simfuse.runtime.jit import Positions
@@ -76,6 +77,12 @@ class Ids:
     @cached_property
     def _numbers(self) -> NDArray[np.int64] | None:
         return self.values.to_numpy() if self.values.dtype == pl.Int64 else None
+
+    @cached_property
+    def hashes(self) -> NDArray[np.uint64]:
+        """A number for each id that depends on its text alone. Samples drawn by it do not shift with other ids."""
+        texts = self.values.cast(pl.String).cast(pl.Binary)
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, texts.to_list()), np.uint64, len(self))
 
     def find(self, value: object) -> int:
         """The position of one id, or -1. "17850.0" finds 17850, unless it is an id itself."""

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.banded_sort import sort_entries
 from simfuse.arrays.repeats import merge
-from simfuse.arrays.sparse import Sparse
+from simfuse.arrays.sparse import Sparse, empty
 from simfuse.runtime.executor import thread_count
 from simfuse.runtime.jit import Floats, Mask, Positions
 
 Feedback = Literal["explicit", "implicit"]
+Aim = Literal["next", "soon", "any"]
 
 
 @dataclass(eq=False)
@@ -79,6 +80,7 @@ class Histories:
     interactions: Interactions
     own: Positions  # the training row that each history replaces, or -1; never its neighbour
     hidden: Positions  # deleted training rows; nobody's neighbours
+    aim: Aim = "any"  # the question that their lists answer
 
     def __len__(self) -> int:
         return len(self.own)
@@ -95,5 +97,15 @@ class Histories:
     def rated(self) -> Sparse:
         return self.interactions.rated
 
+    @property
+    def seen(self) -> Sparse:
+        """What a list of new items leaves out."""
+        return self.interactions.cells
+
+    @property
+    def hides(self) -> Sparse:
+        """What every list leaves out, since they said that they are not interested."""
+        return empty(len(self), self.cells.width)
+
     def take(self, rows: slice | NDArray[Any]) -> "Histories":
-        return Histories(self.interactions.take(rows), self.own[rows], self.hidden)
+        return Histories(self.interactions.take(rows), self.own[rows], self.hidden, self.aim)

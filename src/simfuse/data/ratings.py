@@ -28,6 +28,7 @@ class Ratings:
     catalogue: Catalogue | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     reading: dict[str, Any] = field(default_factory=dict)  # what the reader found and skipped, as JSON values
+    baskets: Sparse | None = None  # orders × items, guests' orders included
 
     @classmethod
     def from_events(cls, events: pl.DataFrame, feedback: Feedback) -> "Ratings":

@@ -1,17 +1,13 @@
 """From a file or a frame to `Ratings`, with a record of how it was read."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from simfuse.arrays.repeats import count_repeats
 from simfuse.data import column_names
 from simfuse.data.catalogue import Catalogue
-from simfuse.data.coded import Coded, Complain
 from simfuse.data.ids import as_ids
 from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions, flag
@@ -19,16 +15,10 @@ from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
 from simfuse.io import wide
 from simfuse.io.columns import Roles, find_roles, named_columns
-from simfuse.io.feedback import find_feedback, parse_values, weigh_events, weighed
+from simfuse.io.events import Events, Reading, count_merged, counted, parse_columns, settle_feedback
 from simfuse.io.items import read_items
 from simfuse.io.scanning import Kind, Kinds
 from simfuse.io.table import Table
-from simfuse.io.values import parse_times
-
-Reading = dict[str, Any]
-Events = dict[str, Coded]  # user, item, value, and perhaps time and title
-
-_NEEDED = {"user": "a user", "item": "an item", "value": "a rating or strength"}
 
 
 def read(source: Any, *, items: Any = None, **options: Any) -> Ratings:
@@ -50,7 +40,7 @@ def read(source: Any, *, items: Any = None, **options: Any) -> Ratings:
         titles = _commonest_titles(events)
         catalogue = catalogue.updated(titles) if catalogue else Catalogue.of(titles)
     ratings = replace(Ratings.from_columns(events, feedback), options=chosen, reading=reading)
-    _count_merged(ratings)
+    count_merged(ratings)
     if len(ratings) == reading.get("unrated", 0):
         raise SimfuseError("No rating or positive strength is left; check --rating-col and --unrated.")
     return ratings if catalogue is None else _with_catalogue(ratings, catalogue)
@@ -95,51 +85,24 @@ def _read(source: Any, options: ReadOptions) -> tuple[Events, Feedback, Reading]
         name = table.name
         reading |= table.details
         if table.title_rows:
-            reading["notes"].insert(0, f"Skipped {_count(table.title_rows, 'row')} above the table.")
+            reading["notes"].insert(0, f"Skipped {counted(table.title_rows, 'row')} above the table.")
         if not options.encoding and not reading.get("encoding", "utf").startswith(("utf", "ascii")):
             reading["notes"].append(
                 f"Read the text as {reading['encoding']}; if letters look wrong, give --encoding."
             )
-    weighted = options.event_weights is not None
-    if options.feedback == "explicit" and (weighted or "value" not in events):
-        raise SimfuseError("--feedback explicit needs ratings; name their column with --rating-col.")
-    events = _usable(events, reading)
-    if len(events["user"]) == 0:
-        raise SimfuseError(
-            f"No row of {name} has a user, an item and a value; check which columns hold them."
-        )
-    if "value" not in events:
-        ones = Coded(pl.Series([1.0], dtype=pl.Float32), np.zeros(len(events["user"]), np.uint32))
-        return events | {"value": ones}, "implicit", reading
-    if weighted:
-        return events, "implicit", reading
-    feedback, notes = find_feedback(events["value"], value_name, options, name)
-    reading["notes"] += notes
-    if feedback == "implicit" and options.unrated:
-        events["value"] = events["value"].map(lambda values: values.fill_nan(1))
-    return events, feedback, reading
+    return *settle_feedback(events, options, reading, name, value_name), reading
 
 
 def _long_events(table: Table, roles: Roles, options: ReadOptions) -> Events:
     loaded = table.load(_kinds(table, roles, options))
 
-    def parse(role: str, parser: Callable[[pl.Series, Any, Complain], pl.Series], setting: Any) -> Coded:
-        column = loaded[roles[role]]
-        complain = column.by_value(lambda row, problem: table.error(row, roles[role], problem))
-        return column.map(lambda values: parser(values, setting, complain))
-
-    events = {axis: loaded[roles[axis]].map(table.ids) for axis in ("user", "item")}
-    if "rating" in roles:
-        events["value"] = parse("rating", parse_values, options)
-    if "event" in roles:
-        weights = parse("event", weigh_events, options.event_weights)
-        if "value" in events:
-            weights = Coded(weighed(events["value"].rows().fill_null(1), weights.rows()))
-        events["value"] = weights
-    elif options.event_weights:
+    columns = {role: loaded[column] for role, column in roles.items() if role != "title"}
+    columns |= {axis: columns[axis].map(table.ids) for axis in ("user", "item")}
+    if options.event_weights and "event" not in roles:
         raise SimfuseError(f"--event-weights needs the column of events in {table.name}; give --event-col.")
-    if "time" in roles:
-        events["time"] = parse("time", parse_times, options.date_order)
+    events = parse_columns(
+        columns, options, lambda role, row, problem: table.error(row, roles[role], problem)
+    )
     if "title" in roles:
         events["title"] = loaded[roles["title"]].map(table.tidy)
         table.check_length(events["title"].values, "a title")
@@ -183,52 +146,6 @@ def _describe(table: Table, roles: Roles) -> list[str]:
     return notes
 
 
-def _usable(events: Events, reading: Reading) -> Events:
-    """The rows that have a user, an item and a value. The others are counted, unless they are blank."""
-    needed = {name: events[name] for name in _NEEDED if name in events}
-    reading |= {"rows": len(events["user"]), "skipped": {}}
-    if "value" in needed:
-        reading["negative"] = needed["value"].count(needed["value"].values < 0)
-    if not any(column.count(column.values.is_null()) for column in needed.values()):
-        return events
-    present = {name: column.present() for name, column in needed.items()}
-    keep = np.logical_or.reduce(list(present.values()))
-    reading["rows"] = int(keep.sum())
-    for name in needed:
-        if count := int((keep & ~present[name]).sum()):
-            reading["skipped"][f"no_{name}"] = count
-            reading["notes"].append(f"Skipped {_count(count, 'row')} without {_NEEDED[name]}.")
-            keep &= present[name]
-    if reading["skipped"]:
-        reading["items_in_file"] = events["item"].used().drop_nulls().n_unique()
-    return {name: column.where(keep) for name, column in events.items()}
-
-
-def _count_merged(ratings: Ratings) -> None:
-    events, reading = ratings.interactions.events, ratings.reading
-    pairs = len(events.columns) - (0 if ratings.cells is events else count_repeats(events))
-    negative = reading.pop("negative", 0)
-    reading["merged"] = len(events.columns) - pairs
-    if reading["merged"]:
-        timed = ratings.interactions.times is not None
-        how = f"the {'latest rating' if timed else 'last row'} stands" if ratings.explicit else "they add up"
-        reading["notes"].append(f"Merged {_count(reading['merged'], 'repeat')} of a user and item: {how}.")
-    if ratings.explicit:
-        reading["unrated"] = len(ratings) - len(ratings.rated.values)
-        if reading["unrated"]:
-            reading["notes"].append(f"Kept {_count(reading['unrated'], 'pair')} as seen but not rated.")
-        return
-    reading["returns"], reading["cancelled"] = negative, pairs - len(ratings)
-    if negative:
-        reading["notes"].append(f"Read {_count(negative, 'negative row')} as returns.")
-    if reading["cancelled"]:
-        reading["notes"].append(f"Left out {_count(reading['cancelled'], 'pair')} with a total of 0 or less.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _commonest_titles(events: Events) -> pl.DataFrame:
     rows = pl.DataFrame({name: events[name].rows() for name in ("item", "title")})
     counted = rows.drop_nulls("title").group_by("item", "title").len()
@@ -243,6 +160,6 @@ def _with_catalogue(ratings: Ratings, catalogue: Catalogue) -> Ratings:
             f"The items file lists none of the items in the data, such as {ratings.items[0]!r}; "
             "give its column of ids the name of the data's item column."
         )
-    notes = [f"There is no title for {_count(unlisted, 'item')}."] if unlisted else []
+    notes = [f"There is no title for {counted(unlisted, 'item')}."] if unlisted else []
     reading = ratings.reading | {"notes": [*ratings.reading.get("notes", ()), *notes]}
     return replace(ratings, catalogue=catalogue, reading=reading)

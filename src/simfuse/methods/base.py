@@ -10,7 +10,7 @@ from simfuse.arrays.top_lists import Eligible, Lists, cut, empty_lists, join_lis
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods import settings
-from simfuse.methods.results import Estimates, Kind, Source, Trace
+from simfuse.methods.results import Estimates, Kind, Trace
 from simfuse.methods.similarity import Axis, Similarity
 from simfuse.runtime.executor import blocks_of
 from simfuse.runtime.jit import Floats, Positions
@@ -29,10 +29,11 @@ class Method:
     """Subclass this, and write `learn` and `rate`. The rest has working defaults.
 
     Pairs come as `rows` (into `histories`, ascending) and `items` (training positions).
-    `learned` holds what `learn` returned, beside what `summary.summarise` gives every method.
+    `learned` holds what `learn` returned.
     """
 
     lists_per_block: ClassVar[int] = 256
+    answers_aims: ClassVar[bool] = False  # whether lists follow `histories.aim`
     query_settings: ClassVar[tuple[str, ...]] = ()  # those that can change without learning again
 
     def __new__(cls, *_: Any, **chosen: Any) -> Self:
@@ -77,15 +78,21 @@ class Method:
         known = np.flatnonzero(~np.isnan(values))
         return Trace.of(known, Kind.MODEL, values[known])
 
+    def strongest(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions
+    ) -> Trace | None:
+        """For each pair, the row of a list score's `trace` that speaks most for it, if there is a quick way."""
+        return None
+
     def fall_back(
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions
-    ) -> Estimates:
-        """Finite ratings for pairs without evidence. Here alone, an item may be -1: unknown."""
-        user_mean = histories.rated.row_means()[rows]
-        item_mean = np.where(items >= 0, learned["item_mean"][items], np.nan)
-        known = [~np.isnan(user_mean), ~np.isnan(item_mean)]
-        source = np.select(known, [Source.USER_MEAN, Source.ITEM_MEAN], Source.GLOBAL_MEAN)
-        return Estimates(np.select(known, [user_mean, item_mean], learned["mean"]), source.astype(np.uint8))
+    ) -> Estimates | None:
+        """Finite ratings for pairs without evidence, in place of the means. Here alone, an item may be -1."""
+        return None
+
+    def popularity(self, ratings: Ratings) -> Floats:
+        """The share of users who have each item. Short lists are filled in this order."""
+        return np.asarray(ratings.cells.column_counts() / max(len(ratings.users), 1))
 
     def rate_variants(
         self,

@@ -12,7 +12,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned, Method, Target
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.settings import Amount, Count
-from simfuse.methods.summary import descending, summarise
+from simfuse.methods.summary import descending, rating_statistics
 from simfuse.runtime.jit import Floats, Positions, kernel
 
 # An item with this many ratings keeps half of its height above the bottom of the scale in a list.
@@ -78,17 +78,23 @@ class Baseline(Method):
     passes: Count = 10
 
     def learn(self, ratings: Ratings) -> Learned:
-        summary = summarise(ratings)
+        mean, low, _ = rating_statistics(ratings)
+        item_mean = ratings.rated.column_means()
         zeros = np.zeros(len(ratings.items))
-        biases = {"mean": summary["mean"], "item": zeros, "previous_item": zeros, "damping": 0.0}
+        biases: Learned = {"mean": mean, "item": zeros, "previous_item": zeros, "damping": 0.0}
         if self.kind == "bias":
             biases = learn_biases(ratings.rated, self.damping, self.passes)
         elif self.kind == "item-mean":
-            biases["item"] = np.nan_to_num(summary["item_mean"] - summary["mean"])
+            biases["item"] = np.nan_to_num(item_mean - mean)
         counts = ratings.rated.column_counts()
-        height = biases["mean"] + biases["item"] - summary["low"]
-        item_score = summary["low"] + height * counts / (counts + _HALF_TRUSTED_RATINGS)
-        return {"biases": biases, "item_score": item_score, "score_order": descending(item_score)}
+        height = biases["mean"] + biases["item"] - low
+        item_score = low + height * counts / (counts + _HALF_TRUSTED_RATINGS)
+        return {
+            "biases": biases,
+            "item_mean": item_mean,
+            "item_score": item_score,
+            "score_order": descending(item_score),
+        }
 
     def rate(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         known = np.ones(len(rows), bool)
@@ -107,7 +113,7 @@ class Baseline(Method):
             return bias_estimates(learned["biases"], histories, rows, items)
         own_mean = (histories.rated.lengths()[rows] > 0) & (self.kind == "user-mean")
         source = np.where(own_mean, Source.USER_MEAN, Source.GLOBAL_MEAN).astype(np.uint8)
-        return Estimates(learned["mean"] + self._user_biases(learned, histories)[rows], source)
+        return Estimates(learned["biases"]["mean"] + self._user_biases(learned, histories)[rows], source)
 
     def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         scores = learned["item_score"][items] + self._user_biases(learned, histories)[rows]

@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 from simfuse.arrays.top_lists import Eligible, Lists
 from simfuse.data.interactions import Histories
@@ -30,9 +31,11 @@ class LearnedFusion(Popular):
     Someone with no history gets the `popular` list.
     """
 
+    answers_aims: ClassVar[bool] = True
+
     def learn(self, ratings: Ratings) -> Learned:
         with blas.one_thread() if head_size(ratings.cells) < _HEAD_WORTH_THREADS else nullcontext():
-            return super().learn(ratings) | self._learn_halves(ratings)
+            return self._learn_halves(ratings)
 
     def _learn_halves(self, ratings: Ratings) -> Learned:
         half_life = fading.seconds_of(self.half_life)
@@ -64,10 +67,10 @@ class LearnedFusion(Popular):
 
     def fall_back(
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions
-    ) -> Estimates:
+    ) -> Estimates | None:
         if "rating" in learned:
             return rating.fall_back(learned["rating"], histories, rows, items)
-        return super().fall_back(learned, histories, rows, items)
+        return None
 
     def memory(self, ratings: Ratings) -> int:
         lists, predictions = ranking.memory(ratings), rating.memory(ratings) if ratings.explicit else 0

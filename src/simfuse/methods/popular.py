@@ -9,7 +9,7 @@ from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods import fading
 from simfuse.methods.base import Learned, Method
-from simfuse.methods.summary import popularity
+from simfuse.runtime.jit import Floats
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,12 @@ class Popular(Method):
         super().__post_init__()
         fading.seconds_of(self.half_life)
 
-    def learn(self, ratings: Ratings) -> Learned:
+    def popularity(self, ratings: Ratings) -> Floats:
         if self.half_life is None:
-            return {}
+            return super().popularity(ratings)
         clock = fading.learn_clock(ratings.interactions, fading.seconds_of(self.half_life))
         weights = fading.cell_fading(clock, ratings.interactions, ratings.cells)
-        return popularity(
-            np.bincount(ratings.cells.columns, weights, len(ratings.items)) / len(ratings.users)
-        )
+        return np.bincount(ratings.cells.columns, weights, len(ratings.items)) / len(ratings.users)
 
     def rank(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         return empty_lists(len(histories), n)

@@ -26,6 +26,8 @@ class Source(Named):
     ITEM_MEAN = 3
     GLOBAL_MEAN = 4
     POPULAR = 5
+    TRENDING = 6
+    NEW_ITEM = 7  # borrowed from the items that it resembles
 
 
 class Kind(Named):
@@ -43,6 +45,10 @@ class Kind(Named):
     SHRINKAGE = 9  # what thin evidence costs a list score
     CLIP = 10  # the step back onto the rating scale
     MODEL = 11  # a method that gives no detail
+    FOLLOWS = 12  # it often comes after another item of this user's
+    TRENDING = 13
+    LIKING = 14  # the chance that they would like it, beside choosing it
+    TIME = 15  # how this user was rating at about that time
 
 
 class Estimates(NamedTuple):

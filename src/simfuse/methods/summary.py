@@ -1,28 +1,42 @@
-"""The plain statistics that every method is given, and that fallbacks are made of."""
+"""The plain statistics that every model keeps, and that fallbacks are made of."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from simfuse.data.ratings import Ratings
-from simfuse.methods.base import Learned
+from simfuse.methods.trends import trending_shares
 from simfuse.runtime.jit import Floats, Indices
 
 
-def summarise(ratings: Ratings) -> Learned:
-    """`mean`, `low` and `high` of all ratings, `item_mean` (NaN if unrated), and popularity."""
+class Summary(NamedTuple):
+    mean: float  # of all ratings
+    low: float
+    high: float
+    item_mean: Floats  # NaN for an item that nobody rated
+    popularity: Floats  # the share of users who have each item
+    popular_order: Indices
+    trending: Floats  # each item's share of the recent events; without times, its popularity
+    trending_order: Indices
+
+
+def summarise(ratings: Ratings, popularity: Floats) -> Summary:
+    trending = popularity if ratings.interactions.times is None else trending_shares(ratings.interactions)
+    return Summary(
+        *rating_statistics(ratings),
+        ratings.rated.column_means(),
+        popularity,
+        descending(popularity),
+        trending,
+        descending(trending),
+    )
+
+
+def rating_statistics(ratings: Ratings) -> tuple[float, float, float]:
+    """The mean, the lowest and the highest rating."""
     values = ratings.rated.values if len(ratings.rated.values) else np.zeros(1)
-    return {
-        "mean": float(values.mean(dtype=np.float64)),
-        # By way of text, so that a scale that ends at 0.1 does not end at 0.10000000149.
-        "low": float(str(values.min())),
-        "high": float(str(values.max())),
-        "item_mean": ratings.rated.column_means(),
-        **popularity(ratings.cells.column_counts() / max(len(ratings.users), 1)),
-    }
-
-
-def popularity(shares: Floats) -> Learned:
-    """`popularity`, the share of users who have each item, and `popular_order`. `learn` may replace them."""
-    return {"popularity": shares, "popular_order": descending(shares)}
+    # By way of text, so that a scale that ends at 0.1 does not end at 0.10000000149.
+    return float(values.mean(dtype=np.float64)), float(str(values.min())), float(str(values.max()))
 
 
 def descending(scores: Floats) -> Indices:

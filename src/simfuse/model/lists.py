@@ -16,6 +16,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.methods.results import Estimates, Source, Trace
 from simfuse.model import lookup, reasons
+from simfuse.model.conditions import matching
 from simfuse.model.people import People
 from simfuse.model.scorer import RankBy, Scorer
 from simfuse.runtime.executor import blocks_of, map_blocks
@@ -106,7 +107,7 @@ def eligible_items(ratings: Ratings, people: People, options: ListOptions, avail
         if ratings.catalogue is None:
             raise SimfuseError("Filtering by an attribute needs a file of items: add --items FILE.")
         allowed = allowed & _mask(
-            ratings, ratings.items.locate(ratings.catalogue.matching(dict(options.where)))
+            ratings, ratings.items.locate(matching(ratings.catalogue, dict(options.where)))
         )
     if options.exclude is not None:
         from simfuse.io.query_files import read_exclusions

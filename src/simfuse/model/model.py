@@ -1,54 +1,33 @@
 """The one fitted model, whatever its method."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from simfuse.arrays.product import Nearest, Product, stream_nearest
 from simfuse.arrays.sparse import empty
-from simfuse.data.catalogue import Catalogue
 from simfuse.data.ids import as_ids
-from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
-from simfuse.methods import registry
 from simfuse.methods.base import Learned, Method, Target
 from simfuse.methods.neighbours.voters import compare_items
 from simfuse.methods.similarity import Axis
-from simfuse.model import lists, lookup, model_file, model_tree, people, predicting, reasons
+from simfuse.model import lists, lookup, people, predicting, reasons
+from simfuse.model.lifecycle import Lifecycle
 from simfuse.model.lists import ListOptions, checked_length
 from simfuse.model.people import People
-from simfuse.model.recent import Recent
 from simfuse.model.result_frames import Frames
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
-from simfuse.runtime.jit import Mask
 
 
-class Model:
+class Model(Lifecycle):
     """Answers by id or title, in Polars frames. `simfuse.fit` and `simfuse.load` make one.
 
     An unknown id gets a fallback that the `source` column names, unless `strict` is set.
     """
-
-    def __init__(self, scorer: Scorer, ratings: Ratings, recent: Recent | None = None) -> None:
-        self.scorer = scorer
-        self.ratings = ratings
-        self.recent = recent or Recent()
-        self.available: Mask = np.ones(len(ratings.items), bool)  # the items that lists may hold
-        self._frames = Frames(ratings)
-
-    @property
-    def method(self) -> Method:
-        return self.scorer.method
-
-    @property
-    def name(self) -> str:
-        """The model and its settings, as `--model` takes them."""
-        return registry.describe(self.method)
 
     @property
     def titles(self) -> pl.Series | None:
@@ -165,71 +144,9 @@ class Model:
         trace = reasons.account(self.scorer, histories, lookup.find_item(self.ratings, item, strict), of)
         return self._frames.explanation(trace, ids)
 
-    def update(self, events: Any) -> Self:
-        """Take in new events. Their users' answers change at once; new items wait for `refit`.
-
-        `events` is a list of `{user, item, rating?, event?, quantity?, time?, id?}`, a frame or a file.
-        One bad event refuses them all, and a repeated `id` counts once.
-        """
-        from simfuse.model.events import checked_events, unrepeated
-
-        checked = checked_events(events, self.ratings, self.scorer.learned)
-        self.recent.add(unrepeated(checked, self.recent.is_new))
-        return self
-
-    def forget(self, user: Any) -> Self:
-        """Hide a user at once, from other people's neighbours too. `refit` and `save` erase them."""
-        from simfuse.model.events import user_id
-
-        self.recent.forget(user_id(self.ratings, user), self.ratings.users.find(user))
-        return self
-
-    def refit(self, *, threads: int | None = None, cluster: Any = None) -> "Model":
-        """A new model with the same settings, from the training data and everything since."""
-        ratings = self.recent.applied_to(self.ratings)
-        if len(ratings.rated.values) == 0:
-            raise SimfuseError("No rating is left to learn from: add some with `update` first.")
-        fresh = fit_method(self.method, ratings, threads, cluster, {})
-        fresh.recent.receipts |= self.recent.receipts
-        return fresh
-
-    def save(self, path: model_file.FilePath) -> None:
-        """Write one file, atomically. If a user was forgotten, a refitted model is saved, without them."""
-        model_file.write(
-            path, {"kind": "model"} | (self.refit() if len(self.recent.hidden) else self).to_tree()
-        )
-
-    def to_tree(self) -> model_file.Tree:
-        return {
-            "ratings": model_tree.ratings_tree(self.ratings),
-            "recent": self.recent.frame(),
-            "receipts": pl.DataFrame({"receipt": sorted(self.recent.receipts)}, {"receipt": pl.Binary}),
-        } | model_tree.scorer_tree(self.scorer)
-
-    @classmethod
-    def from_tree(cls, tree: model_file.Tree) -> "Model":
-        model = cls(model_tree.scorer_from(tree), model_tree.ratings_from(tree["ratings"]))
-        model.recent.add(tree["recent"])
-        model.recent.receipts.update(tree["receipts"]["receipt"])
-        return model
-
-    def with_catalogue(self, catalogue: Catalogue | None) -> "Model":
-        """The same model with other titles and attributes."""
-        return Model(self.scorer, replace(self.ratings, catalogue=catalogue), self.recent)
-
-    def people(self, user: Any = None, history: Any = None, strict: bool = False) -> People:
-        """The histories of these users, or of someone given by a history."""
-        if user is None or history is not None:
-            return people.visitor(
-                self.ratings, self.recent, user, history, self.scorer.learned["high"], strict
-            )
-        return people.people(self.ratings, self.recent, user, strict)
-
     def summary(self) -> dict[str, str]:
-        ratings, learned = self.ratings, self.scorer.learned
-        scale = (
-            f"ratings from {learned['low']:g} to {learned['high']:g}" if ratings.explicit else "interactions"
-        )
+        ratings, summary = self.ratings, self.scorer.summary
+        scale = f"ratings from {summary.low:g} to {summary.high:g}" if ratings.explicit else "interactions"
         return {
             "model": self.name,
             "data": f"{len(ratings):,} {scale}",
@@ -245,6 +162,10 @@ class Model:
 
         rows = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in self.summary().items())
         return f"<table>{''.join(rows)}</table>"
+
+    @cached_property
+    def _frames(self) -> Frames:
+        return Frames(self.ratings)
 
     @cached_property
     def _item_space(self) -> Learned:

@@ -8,6 +8,7 @@ from simfuse.data.interactions import Interactions
 from simfuse.data.options import ReadOptions
 from simfuse.data.ratings import Ratings
 from simfuse.methods import registry
+from simfuse.methods.summary import Summary
 from simfuse.model.model_file import Tree
 from simfuse.model.scorer import Scorer
 
@@ -46,8 +47,11 @@ def scorer_tree(scorer: Scorer) -> Tree:
         "method": registry.class_name(method),
         "settings": registry.settings_of(method),
         "learned": scorer.learned,
+        "summary": scorer.summary._asdict(),
     }
 
 
 def scorer_from(tree: Tree) -> Scorer:
-    return Scorer(registry.restore(tree["method"], tree["settings"]), tree["learned"])
+    old = tree["learned"]
+    summary = tree.get("summary") or {name: old.get(name) for name in Summary._fields}
+    return Scorer(registry.restore(tree["method"], tree["settings"]), tree["learned"], Summary(**summary))

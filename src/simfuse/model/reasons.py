@@ -49,11 +49,7 @@ def account(scorer: Scorer, histories: Histories, item: int, of: Target) -> Trac
         if len(trace.pair) == 0:
             return Trace.of(pair, Kind.BASELINE if histories.explicit else Kind.POPULAR, answer)
         excess = trace.contribution.sum() - answer
-        if (
-            histories.explicit
-            and answer in (scorer.learned["low"], scorer.learned["high"])
-            and abs(excess) > 1e-9
-        ):
+        if histories.explicit and answer in (scorer.summary.low, scorer.summary.high) and abs(excess) > 1e-9:
             trace = Trace.join([trace, Trace.of(pair, Kind.CLIP, -excess)])
     opening, closing = trace.kind <= Kind.ITEM_BIAS, np.isin(trace.kind, [Kind.SHRINKAGE, Kind.CLIP])
     size = np.where(opening | closing, trace.kind, -np.abs(trace.contribution))

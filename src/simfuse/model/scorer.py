@@ -11,7 +11,7 @@ from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned, Method, Target, rank_everything
 from simfuse.methods.results import Estimates, Kind, Source, Trace
-from simfuse.methods.summary import summarise
+from simfuse.methods.summary import Summary, summarise
 from simfuse.runtime.jit import Floats, Positions
 from simfuse.runtime.memory import require_memory
 
@@ -24,14 +24,25 @@ class Scorer:
 
     method: Method
     learned: Learned
+    summary: Summary
 
     @classmethod
     def fit(cls, method: Method, ratings: Ratings) -> "Scorer":
         require_memory(method.memory(ratings), f"Fitting {len(ratings):,} ratings")
-        return cls(method, summarise(ratings) | method.learn(ratings))
+        return cls(method, method.learn(ratings), summarise(ratings, method.popularity(ratings)))
 
-    def estimate(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
-        """Predictions on the rating scale, or scores on clicks, each with its `source`."""
+    @classmethod
+    def unlearned(cls, method: Method, ratings: Ratings) -> "Scorer":
+        """Holds a method until there is a rating to learn from."""
+        return cls(method, {}, summarise(ratings, Method().popularity(ratings)))
+
+    def estimate(
+        self, histories: Histories, rows: Positions, items: Positions, times: Floats | None = None
+    ) -> Estimates:
+        """Predictions on the rating scale, or scores on clicks, each with its `source`.
+
+        `times` says when each pair is asked about, and is NaN for a pair without one.
+        """
         if not histories.explicit:
             return self.scores(histories, rows, items)
         return self.completed(self._rated(histories, rows, items), histories, rows, items)
@@ -44,7 +55,7 @@ class Scorer:
         if len(variants) == 1 or not known.any():
             yield from [self.estimate(histories, rows, items).value] * len(variants)
             return
-        fallbacks = self.method.fall_back(self.learned, histories, rows, items).value
+        fallbacks = self._fall_back(histories, rows, items).value
         for values in self.method.rate_variants(variants, self.learned, histories, rows[known], items[known]):
             rated = fallbacks.copy()
             rated[known] = np.where(np.isfinite(values), values, rated[known])
@@ -58,7 +69,7 @@ class Scorer:
         source = np.zeros(len(rows), np.uint8) if source is None else source
         gaps = ~np.isfinite(value)
         if gaps.any():
-            fallback = self.method.fall_back(self.learned, histories, rows[gaps], items[gaps])
+            fallback = self._fall_back(histories, rows[gaps], items[gaps])
             value, source = value.copy(), source.copy()
             for whole, part in zip((value, source, low, high), fallback, strict=True):
                 if whole is not None and part is not None:
@@ -75,7 +86,7 @@ class Scorer:
             value[known] = self.method.score(self.learned, histories, rows[known], items[known])
         gaps = ~np.isfinite(value)
         newcomer = histories.cells.lengths()[rows[gaps]] == 0
-        value[gaps] = np.where(newcomer & known[gaps], self.learned["popularity"][items[gaps]], 0.0)
+        value[gaps] = np.where(newcomer & known[gaps], self.summary.popularity[items[gaps]], 0.0)
         return Estimates(value, gaps * np.uint8(Source.POPULAR))
 
     def lists(
@@ -95,7 +106,7 @@ class Scorer:
             # A popularity is at most 1, so this puts the filling below all that the method ranked.
             offsets, begun = np.zeros(len(ranked)), np.flatnonzero(ranked)
             offsets[begun] = np.minimum(lists.scores[begun, ranked[begun] - 1], 0.0) - 1
-            extend(self.learned["popular_order"], self.learned["popularity"], offsets, eligible, lists)
+            extend(self.summary.popular_order, self.summary.popularity, offsets, eligible, lists)
         return ranked
 
     def trace(self, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
@@ -107,12 +118,22 @@ class Scorer:
         trace = self.method.trace(self.learned, histories, rows[known], items[known], of)
         return trace._replace(pair=known[trace.pair])
 
+    def _fall_back(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
+        """The method's own fallback, or else the user's mean, the item's, or the mean of all."""
+        if own := self.method.fall_back(self.learned, histories, rows, items):
+            return own
+        user_mean = histories.rated.row_means()[rows]
+        item_mean = np.where(items >= 0, self.summary.item_mean[items], np.nan)
+        known = [~np.isnan(user_mean), ~np.isnan(item_mean)]
+        source = np.select(known, [Source.USER_MEAN, Source.ITEM_MEAN], Source.GLOBAL_MEAN)
+        return Estimates(np.select(known, [user_mean, item_mean], self.summary.mean), source.astype(np.uint8))
+
     def _rated(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
         known = items >= 0
         if len(rows) and known.all():
             rated = self.method.rate(self.learned, histories, rows, items)
             return rated if isinstance(rated, Estimates) else Estimates(np.asarray(rated, np.float64))
-        whole = self.method.fall_back(self.learned, histories, rows, items)
+        whole = self._fall_back(histories, rows, items)
         if known.any():
             for column, part in zip(whole, self._rated(histories, rows[known], items[known]), strict=True):
                 if column is not None:
@@ -123,4 +144,4 @@ class Scorer:
         return self._rated(histories, rows, items).value
 
     def clipped(self, values: Floats) -> Floats:
-        return np.minimum(np.maximum(values, self.learned["low"]), self.learned["high"])
+        return np.minimum(np.maximum(values, self.summary.low), self.summary.high)

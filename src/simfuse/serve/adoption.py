@@ -55,10 +55,8 @@ def adopt(state: State, new: Served, source: str | None) -> None:
     with state.log.writing():
         while model.recent.receipts:
             state.log.is_new(model.recent.receipts.pop())
-    learned = model.scorer.learned
-    scale = (
-        [learned["low"], learned["high"]] if feedback == "explicit" and not is_blank(model.ratings) else None
-    )
+    summary = model.scorer.summary
+    scale = [summary.low, summary.high] if feedback == "explicit" and not is_blank(model.ratings) else None
     new = refitted(new) if len(model.recent.hidden) else new
     last = max(head.contains, entries[-1][0] if entries else 0)
     wanted = head.wanted + bool(model_of(new).recent.events)

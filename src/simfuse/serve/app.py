@@ -4,11 +4,10 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi import Body, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
@@ -18,18 +17,20 @@ from starlette.exceptions import HTTPException
 from simfuse import __version__
 from simfuse.errors import SimfuseError
 from simfuse.model.model import Model
-from simfuse.serve import answers, schemas
+from simfuse.serve import schemas
+from simfuse.serve.asking import asker
+from simfuse.serve.browsing import add_browsing
 from simfuse.serve.guard import Guard, refusal
 from simfuse.serve.live import AVAILABLE, Live, View
 from simfuse.serve.metrics import Metrics
+from simfuse.serve.query_routes import add_queries
 from simfuse.serve.quick import QuickLists
-from simfuse.serve.schemas import Items
+from simfuse.serve.refusals import Refused, blaming
 from simfuse.serve.state import is_blank
 
 Result = TypeVar("Result")
 
 _STATIC = Path(__file__).parent / "static"
-_QUERY_THREADS = 8
 _BATCH = Body(max_length=schemas.MOST_IN_A_BATCH)
 
 
@@ -43,7 +44,9 @@ def create_app(live: Live, key: str | None, metrics: Metrics) -> Guard:
         responses={"4XX": {"model": schemas.Refusal, "description": "Refused, with the field at fault."}},
         strict_content_type=False,  # the guard has checked it
     )
-    _add_queries(app, live)
+    ask = asker(live)
+    add_queries(app, ask)
+    add_browsing(app, ask)
     _add_writes(app, live)
     _add_status(app, live, metrics)
     for kind in (RequestValidationError, HTTPException, SimfuseError, sqlite3.OperationalError):
@@ -57,71 +60,6 @@ def create_app(live: Live, key: str | None, metrics: Metrics) -> Guard:
     return Guard(QuickLists(app, live), key, metrics)
 
 
-def _add_queries(app: FastAPI, live: Live) -> None:
-    get, post = (partial(verb, response_model_exclude_none=True) for verb in (app.get, app.post))
-    threads = ThreadPoolExecutor(_QUERY_THREADS, "query")
-
-    async def ask(answer: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(
-            threads, answer, await live.view(), *arguments
-        )
-
-    @get("/recommend", response_model=Items[schemas.Listed])
-    async def recommend(asked: Annotated[schemas.ListQuery, Query()]) -> Any:
-        """The best items for a user, for someone's `liked` items, or for a newcomer."""
-        return {"items": await ask(answers.recommend, asked)}
-
-    @post("/recommend", response_model=Items[schemas.Listed])
-    async def recommend_for_history(asked: schemas.ListBody) -> Any:
-        """The same for a `history`, which is not stored. With a `user` too, it stands in for theirs."""
-        return {"items": await ask(answers.recommend, asked)}
-
-    @get("/predict", response_model=schemas.Prediction)
-    async def predict(asked: Annotated[schemas.PredictQuery, Query()]) -> Any:
-        """A predicted rating, or a score on clicks."""
-        return await ask(answers.predict_one, asked)
-
-    @post("/predict", response_model=Items[schemas.Prediction])
-    async def predict_pairs(asked: schemas.PredictBody) -> Any:
-        """A prediction for each pair, in order."""
-        return {"items": await ask(answers.predict, asked.pairs, asked.distribution, asked.strict)}
-
-    @get("/similar", response_model=Items[schemas.Neighbour])
-    async def similar(asked: Annotated[schemas.SimilarQuery, Query()]) -> Any:
-        """The nearest neighbours of an item or of a user."""
-        return {"items": await ask(answers.similar, asked)}
-
-    @get("/explain", response_model=schemas.Explanation)
-    async def explain(asked: Annotated[schemas.ExplainQuery, Query()]) -> Any:
-        """The baseline, ratings and neighbours behind a prediction or a list's score."""
-        return await ask(answers.explain, asked)
-
-    @post("/explain", response_model=schemas.Explanation)
-    async def explain_for_history(asked: schemas.ExplainBody) -> Any:
-        """The same for a `history`."""
-        return await ask(answers.explain, asked)
-
-    @get("/match", response_model=Items[schemas.Match])
-    async def match(asked: Annotated[schemas.MatchQuery, Query()]) -> Any:
-        """People whom the user wants and who want the user. It needs a model from `fit --task match`."""
-        return {"items": await ask(answers.match, asked)}
-
-    @get("/items", response_model=Items[schemas.Item])
-    async def find_items(asked: Annotated[schemas.SearchQuery, Query()]) -> Any:
-        """Items by id or title, nearest spellings included."""
-        return {"items": await ask(answers.search, asked.search, asked.n)}
-
-    @get("/users")
-    async def list_users(n: schemas.Length = 10) -> dict[str, list[str]]:
-        """The first few ids, to browse from."""
-        return {"users": await ask(answers.some_users, n)}
-
-    @get("/users/{id:path}", response_model=Items[schemas.Seen])
-    async def user_history(id: schemas.Name, n: schemas.Length = 100) -> Any:
-        """A user's highest ratings or strengths, among the items that the model knows."""
-        return {"items": await ask(answers.seen_by, id, n)}
-
-
 def _add_writes(app: FastAPI, live: Live) -> None:
     thread = ThreadPoolExecutor(1, "write")  # SQLite has one writer, and those who wait for it hold no thread
 
@@ -131,7 +69,7 @@ def _add_writes(app: FastAPI, live: Live) -> None:
     @app.post("/events")
     async def add_events(events: Annotated[list[schemas.Event], _BATCH]) -> schemas.Accepted:
         """Answers once the events are on disk. One bad event refuses them all."""
-        with answers.blaming("events"):
+        with blaming("events"):
             accepted = await write(live.add_events, [vars(event) for event in events])
         return schemas.Accepted(accepted=accepted, ignored=len(events) - accepted)
 
@@ -139,7 +77,7 @@ def _add_writes(app: FastAPI, live: Live) -> None:
     async def set_items(items: Annotated[list[schemas.ItemChange], _BATCH]) -> schemas.Accepted:
         """Set titles, attributes and availability. What is left out stays as it was."""
         values = [value for row, change in enumerate(items) for value in _item_values(row, change)]
-        with answers.blaming("attributes"):
+        with blaming("attributes"):
             await write(live.set_items, values)
         return schemas.Accepted(accepted=len(items))
 
@@ -159,7 +97,7 @@ def _add_writes(app: FastAPI, live: Live) -> None:
 def _item_values(row: int, change: schemas.ItemChange) -> list[tuple[str, str, str]]:
     attributes = change.attributes | (change.model_extra or {})
     for name in attributes.keys() & {"item", AVAILABLE}:
-        raise answers.Refused(f"items[{row}].attributes.{name}", "set it beside `attributes`, not inside.")
+        raise Refused(f"items[{row}].attributes.{name}", "set it beside `attributes`, not inside.")
     if change.title is not None:
         attributes["title"] = change.title
     if change.available is not None:

@@ -129,7 +129,7 @@ class Live:
         head, served, last = self._state.snapshot()
         name = served.name
         if isinstance(served, Model) and len(served.ratings.rated.values) == 0:
-            served.scorer = Scorer(Popular(), served.scorer.learned | _middle(head.scale))
+            served.scorer = Scorer(Popular(), {}, served.scorer.summary._replace(**_middle(head.scale)))
         with self._state.log.reading():
             items = self._state.log.items(0)
         return self._with_items(View(head, served, model_of(served), last, name, set()), items)
@@ -157,7 +157,7 @@ class Live:
         return view._replace(model=model)
 
 
-def _middle(scale: list[float] | None) -> dict[str, float]:
+def _middle(scale: list[float] | None) -> dict[str, Any]:
     """With no rating to go by, the middle of the scale is the best guess."""
     return {"low": scale[0], "mean": sum(scale) / 2, "high": scale[1]} if scale else {}
 

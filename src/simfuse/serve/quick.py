@@ -13,7 +13,7 @@ from simfuse.model.lists import NO_OPTIONS
 from simfuse.model.model import Model
 from simfuse.serve import answers
 from simfuse.serve.live import Live
-from simfuse.serve.schemas import Listing
+from simfuse.serve.query_schemas import Listing
 
 # A list is made on the event loop if it is this small, and if the method has been this quick of late.
 _MOST_SECONDS = 0.003

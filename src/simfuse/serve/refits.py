@@ -145,5 +145,5 @@ def refit(state: State) -> None:
     scale = head.scale
     if scale is None and isinstance(fresh, Model) and fresh.ratings.explicit:
         enough = len(fresh.ratings.rated.values) >= _RATINGS_THAT_FIX_THE_SCALE
-        scale = [fresh.scorer.learned["low"], fresh.scorer.learned["high"]] if enough else None
+        scale = [fresh.scorer.summary.low, fresh.scorer.summary.high] if enough else None
     state.publish(fresh, head, last, scale=scale)

@@ -19,7 +19,6 @@ from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
 from simfuse.matching.matcher import Matcher
 from simfuse.methods.base import Method
-from simfuse.methods.summary import summarise
 from simfuse.model.model import Model
 from simfuse.model.scorer import Scorer
 from simfuse.serve.log import Head, Log, events_in
@@ -112,7 +111,7 @@ def refitted(served: Served) -> Served:
 
 def unlearned(method: Method, ratings: Ratings) -> Model:
     """Holds the method and the data until there is a rating to learn from."""
-    return Model(Scorer(method, summarise(ratings)), ratings)
+    return Model(Scorer.unlearned(method, ratings), ratings)
 
 
 def blank(like: Ratings | None, feedback: Feedback) -> Ratings:

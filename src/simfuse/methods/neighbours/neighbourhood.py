@@ -21,6 +21,7 @@ from simfuse.methods.neighbours.user_lists import Scoring, lists_from_users, shr
 from simfuse.methods.neighbours.votes import BOTH, ITEMS, USERS, Ballots, Centres, Voters
 from simfuse.methods.results import Kind, Trace
 from simfuse.methods.settings import Count
+from simfuse.methods.summary import rating_statistics
 from simfuse.runtime.executor import blocks_of, map_blocks
 from simfuse.runtime.jit import Floats, Positions
 
@@ -68,9 +69,11 @@ class Neighbourhood(Method):
     def learn_centres(self, ratings: Ratings, users: bool, items: bool) -> Learned:
         """`center="mean"` takes off the means of the users, of the items, or both."""
         centres = {"user_centres": np.zeros(len(ratings.users)), "item_centres": np.zeros(len(ratings.items))}
+        low = rating_statistics(ratings)[1]
         if self.center == "bias":
             biases = learn_biases(ratings.rated)
             return {
+                "low": low,
                 "user_centres": biases["user"],
                 "item_centres": biases["mean"] + biases["item"],
                 "biases": biases,
@@ -81,7 +84,7 @@ class Neighbourhood(Method):
                 centres["user_centres"] = ratings.rated.row_means()
             if items:
                 centres["item_centres"] = ratings.rated.column_means() - (mean if users else 0.0)
-        return centres | {"centres_users": self.center == "mean" and users}
+        return centres | {"low": low, "centres_users": self.center == "mean" and users}
 
     def centres(self, learned: Learned, histories: Histories) -> Centres:
         if self.center == "bias":

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 from simfuse import SimfuseError, read
+from simfuse.model.conditions import matching
 
 RATINGS = [(1, 1, 5), (1, 2, 3)]
 FILMS = """genres,title,movieId,year
@@ -68,15 +69,15 @@ def test_search(text, items, catalogue):
 
 
 def test_matching(catalogue):
-    assert catalogue.matching({"genres": "comedy"}).to_list() == [2]
-    assert catalogue.matching({"Genres": ["Comedy", "Drama"], "year": [1996, 2001]}).to_list() == [2, 4]
+    assert matching(catalogue, {"genres": "comedy"}).to_list() == [2]
+    assert matching(catalogue, {"Genres": ["Comedy", "Drama"], "year": [1996, 2001]}).to_list() == [2, 4]
     with pytest.raises(SimfuseError, match="Did you mean 'genres'"):
-        catalogue.matching({"genre": "Drama"})
+        matching(catalogue, {"genre": "Drama"})
 
 
 def test_updated_keeps_what_is_not_given(catalogue):
     rows = pl.DataFrame({"item": ["2", "new"], "title": [None, "Up"], "stock": [3, 0]})
     updated = catalogue.updated(rows)
     assert (updated.find_title("Up"), updated.find_title("Amélie")) == ("new", "2")
-    assert updated.matching({"stock": 3, "year": 2001}).to_list() == ["2"]
+    assert matching(updated, {"stock": 3, "year": 2001}).to_list() == ["2"]
     assert catalogue.find_title("Up") is None
