@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("either_size")
 )
 def test_pairs_keep_their_order_and_repeats(text, file):
     pairs = read_pairs(file(text), ReadOptions(user_col="fan", item_col="band"))
-    assert pairs.rows() == [(2, "007"), (2, "007"), (1, "x")]
+    assert pairs.select("user", "item").rows() == [(2, "007"), (2, "007"), (1, "x")]
 
 
 def test_half_a_pair_is_an_error(file):

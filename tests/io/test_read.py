@@ -190,7 +190,8 @@ def test_doubt_names_the_option_that_settles_it(text, options, message, file):
     ],
 )
 def test_columns_are_found_by_name(header, user, item, file):
-    assert read(file(header + "\na,b,c,d\n")).reading["columns"] == {"user": user, "item": item}
+    found = read(file(header + "\na,b,c,d\n")).reading["columns"]
+    assert (found["user"], found["item"]) == (user, item)
 
 
 def test_a_first_row_of_data_is_not_taken_for_a_header(file):

@@ -69,6 +69,7 @@ ROLES: dict[str, tuple[frozenset[str], ...]] = {
     "rating": (RATINGS, STRENGTHS, VALUES),
     "time": (TIMES, DATES, _names("time when"), _names("day")),
     "event": (EVENTS,),
+    "order": (_ids("order invoice basket transaction receipt cart") - _names("orders transactions"),),
 }
 KNOWN = frozenset().union(
     *(names for tiers in ROLES.values() for names in tiers),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from os import PathLike
 from typing import Any, Literal, get_args, get_origin
 
 from simfuse.errors import SimfuseError, did_you_mean
@@ -21,15 +22,21 @@ class ReadOptions:
     rating_col: str | None = _option("The column of ratings or strengths.")
     time_col: str | None = _option("The time column.")
     title_col: str | None = _option("The column of titles, in the items file or else in the data.")
+    order_col: str | None = _option("The column of orders or baskets, for what is bought together.")
     event_col: str | None = _option("The column that says what kind of event a row is.")
     event_weights: str | None = _option("The strength of each event: view=1,cart=3,buy=5.", "WEIGHTS")
     drop_col: list[str] | None = _option("Leave this column out. Repeats.")
+    ignore_items: str | None = _option("A file of items to leave out of the data, such as postage.", "FILE")
     feedback: Literal["explicit", "implicit"] | None = _option(
         "Whether values are ratings or strengths.", None
     )
     missing: list[str] | None = _option("A value that means no rating, such as 99. Repeats.", "VALUE")
     unrated: list[str] | None = _option("A value that means seen but not rated, such as 0.", "VALUE")
     wide: Literal["users", "items"] | None = _option("Read a matrix that has these in its rows.", None)
+    rows: Literal["basket", "user"] | None = _option(
+        "Read ragged lines: each is a basket, or a user and then their items in order.", None
+    )
+    query: str | None = _option("The SQL that selects the rows, if DATA is a database.", "SQL")
     header: Literal["yes", "no"] | None = _option("Whether the first row names the columns.", None)
     separator: str | None = _option("What separates the fields, such as ';' or tab.", "TEXT")
     decimal: Literal["point", "comma"] | None = _option("The decimal mark.", None)
@@ -53,6 +60,8 @@ def flag(name: str) -> str:
 
 
 def _plain(name: str, kind: Any, value: Any) -> Any:
+    if name == "ignore_items" and not isinstance(value, str | PathLike):
+        return [str(one) for one in value]
     if get_origin(kind) is list:
         several = isinstance(value, Iterable) and not isinstance(value, str)
         return [str(one) for one in (value if several else [value])] or None

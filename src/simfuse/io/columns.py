@@ -9,7 +9,7 @@ from simfuse.io.table import Table, is_date, is_number
 from simfuse.io.values import ANSWERS, BLANKS
 
 Roles = dict[str, int]
-ROLES = ("user", "item", "rating", "time", "event", "title")
+ROLES = ("user", "item", "rating", "time", "event", "order", "title")
 _WIDE_ADVICE = "give --wide users or --wide items, for what its rows are"
 
 
@@ -52,7 +52,7 @@ def find_roles(table: Table, options: ReadOptions) -> Roles:
             roles[role] = column
             free.remove(column)
 
-    for role in ("user", "item", "rating", "time", *(["event"] if options.event_weights else [])):
+    for role in ("user", "item", "rating", "time", "event", "order"):
         if role not in roles:
             assign(role, by_name(table, role, _candidates(table, role, free, options)))
     if "item" not in roles and "title" in roles:
@@ -79,7 +79,8 @@ def find_roles(table: Table, options: ReadOptions) -> Roles:
     in_order = bool(unnamed) or not table.has_header
     if "time" not in roles:
         times = [column for column in free if _holds_times(table.cells(column), bare=in_order)]
-        assign("time", times[0] if len(times) == 1 and (in_order or len(free) == 1) else None)
+        dated = not any(_numbers(table.cells(column)) for column in times)
+        assign("time", times[0] if len(times) == 1 and (in_order or len(free) == 1 or dated) else None)
     if "rating" not in roles and not options.event_weights:
         assign("rating", _unnamed_rating(table, free, options, in_order))
     return {role: roles[role] for role in ROLES if role in roles}

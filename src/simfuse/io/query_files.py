@@ -9,19 +9,24 @@ from simfuse.data import column_names
 from simfuse.data.ids import as_ids
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError
-from simfuse.io.columns import by_name
+from simfuse.io.columns import _holds_times, by_name
 from simfuse.io.feedback import parse_values
 from simfuse.io.frames import text_column
 from simfuse.io.table import Table, is_file
+from simfuse.io.values import parse_times
 
 
 def read_pairs(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
-    """`user` and `item`, a row for each row of the source. `options` are those of the training data."""
+    """`user` and `item`, a row for each row of the source, and `time` if it has one.
+
+    `options` are those of the training data.
+    """
     options = options or ReadOptions()
     table = Table(source, expected=(options.user_col, options.item_col))
     if table.empty:
         return pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64})
-    return _ids(table, _pair_columns(table, options))
+    columns = _pair_columns(table, options)
+    return _ids(table, columns, _times(table, options, columns.values()))
 
 
 def read_ids(source: Any, axis: Literal["user", "item"]) -> pl.Series:
@@ -40,8 +45,8 @@ def read_ids(source: Any, axis: Literal["user", "item"]) -> pl.Series:
     return _ids(table, {axis: table.columns[0] if column is None else column})[axis]
 
 
-def read_history(source: Any) -> pl.DataFrame:
-    """`item` (ids or titles) and `value`, null where none is given."""
+def read_history(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
+    """`item` (ids or titles), `value` (null where none is given), and `time` if the source has one."""
     if _is_ratings_series(source):
         source = source.to_dict()
     if _is_list(source):
@@ -62,15 +67,17 @@ def read_history(source: Any) -> pl.DataFrame:
         return pl.DataFrame(schema={"item": pl.Int64, "value": pl.Float32})
     item = by_name(table, "item", table.columns)
     item = table.columns[0] if item is None else item
-    others = [column for column in table.columns if column != item]
+    times = _times(table, options or ReadOptions(), [item])
+    others = [column for column in table.columns if column != item and column not in times]
     value = by_name(table, "rating", others)
     if value is None and others and (not table.has_header or len(others) == 1):
         value = others[0] if column_names.key(table.names[others[0]]) not in column_names.KNOWN else None
     if value is None:
-        return _ids(table, {"item": item}).with_columns(value=pl.lit(None, pl.Float32))
+        return _ids(table, {"item": item}, times).with_columns(value=pl.lit(None, pl.Float32))
     loaded = table.load_text([item, value])
     values = parse_values(loaded[value], ReadOptions(), lambda row, why: table.error(row, value, why))
-    history = pl.DataFrame({"item": table.ids(loaded[item]), "value": values}).drop_nulls("item")
+    history = pl.DataFrame({"item": table.ids(loaded[item]), "value": values})
+    history = history.with_columns(times.values()).drop_nulls("item")
     return history.with_columns(item=as_ids(history["item"]))
 
 
@@ -137,11 +144,24 @@ def _pair_columns(table: Table, options: ReadOptions) -> dict[str, int]:
     return {role: found[role] if role in found else free.pop(0) for role in ("user", "item")}
 
 
-def _ids(table: Table, columns: dict[str, int]) -> pl.DataFrame:
+def _times(table: Table, options: ReadOptions, taken: Iterable[int]) -> dict[int, pl.Series]:
+    free = [column for column in table.columns if column not in taken]
+    column = _find(table, "time", options.time_col, free)
+    if column is None:
+        column = next((at for at in free if _holds_times(table.cells(at), bare=True)), None)
+    if column is None:
+        return {}
+    cells = table.load_text([column])[column]
+    times = parse_times(cells, options.date_order, lambda row, why: table.error(row, column, why))
+    return {column: times.alias("time")}
+
+
+def _ids(table: Table, columns: dict[str, int], times: dict[int, pl.Series] | None = None) -> pl.DataFrame:
     loaded = table.load_text(columns.values())
     frame = pl.DataFrame({role: table.ids(loaded[column]) for role, column in columns.items()})
     blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
     for role, column in columns.items():
         if (gaps := frame[role].is_null() & ~blank).any():
             raise table.error(gaps.arg_true()[0], column, f"the {role} is empty.")
-    return pl.DataFrame([as_ids(column).alias(column.name) for column in frame.filter(~blank)])
+    ids = pl.DataFrame([as_ids(column).alias(column.name) for column in frame.filter(~blank)])
+    return ids.with_columns(column.filter(~blank) for column in (times or {}).values())

@@ -8,7 +8,7 @@ import polars as pl
 
 from simfuse.data import column_names
 from simfuse.data.catalogue import Catalogue
-from simfuse.data.ids import as_ids
+from simfuse.data.ids import Ids, as_ids
 from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions, flag
 from simfuse.data.ratings import Ratings
@@ -17,6 +17,7 @@ from simfuse.io import wide
 from simfuse.io.columns import Roles, find_roles, named_columns
 from simfuse.io.events import Events, Reading, count_merged, counted, parse_columns, settle_feedback
 from simfuse.io.items import read_items
+from simfuse.io.query_files import read_ids
 from simfuse.io.scanning import Kind, Kinds
 from simfuse.io.table import Table
 
@@ -27,6 +28,8 @@ def read(source: Any, *, items: Any = None, **options: Any) -> Ratings:
     `items` is a file or frame of titles. The options are the reading flags, with underscores.
     """
     chosen = ReadOptions.of(**options)
+    if isinstance(chosen.ignore_items, str):
+        chosen = replace(chosen, ignore_items=read_ids(chosen.ignore_items, "item").cast(pl.String).to_list())
     catalogue = None if items is None else read_items(items, chosen)
     # An items file that has the column of titles takes --title-col for itself.
     own = replace(chosen, title_col=None) if catalogue and catalogue.has_titles else chosen
@@ -97,7 +100,12 @@ def _long_events(table: Table, roles: Roles, options: ReadOptions) -> Events:
     loaded = table.load(_kinds(table, roles, options))
 
     columns = {role: loaded[column] for role, column in roles.items() if role != "title"}
-    columns |= {axis: columns[axis].map(table.ids) for axis in ("user", "item")}
+    columns |= {axis: columns[axis].map(table.ids) for axis in ("user", "item", "order") if axis in columns}
+    if options.ignore_items:
+        ignored = Ids(as_ids(options.ignore_items).unique().sort())
+        columns["item"] = columns["item"].map(lambda ids: ids.set(pl.Series(ignored.locate(ids) >= 0), None))
+    if not (options.event_weights or options.event_col):  # until io/events.py takes events without weights
+        columns.pop("event", None)
     if options.event_weights and "event" not in roles:
         raise SimfuseError(f"--event-weights needs the column of events in {table.name}; give --event-col.")
     events = parse_columns(
@@ -138,11 +146,6 @@ def _describe(table: Table, roles: Roles) -> list[str]:
     if not plain or len(roles) < len(table.columns):
         found = ", ".join(f"{table.label(column)} as the {role}" for role, column in roles.items())
         notes.append(f"Read column {found}.")
-    unused = [column for column in table.columns if column not in roles.values()]
-    if "rating" not in roles and any(
-        column_names.key(table.names[column]) in column_names.EVENTS for column in unused
-    ):
-        notes.append("Every kind of event counts as 1; weigh them with --event-weights.")
     return notes
 
 
