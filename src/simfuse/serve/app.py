@@ -81,7 +81,7 @@ def _add_writes(app: FastAPI, live: Live) -> None:
             await write(live.set_items, values)
         return schemas.Accepted(accepted=len(items))
 
-    @app.delete("/users/{id:path}", status_code=202, response_model_exclude_none=True)
+    @app.delete("/users/{id:text}", status_code=202, response_model_exclude_none=True)
     async def delete_user(id: schemas.Name) -> schemas.Health:
         """Hide a user at once, and start the refit that erases them."""
         await write(live.delete_user, id)

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from simfuse.data.ids import id_text
 
@@ -10,6 +11,13 @@ MOST_BODY_BYTES = 4 * 2**20
 MOST_IN_A_BATCH = 10_000
 MOST_LISTED = 1000
 MOST_ID_CHARACTERS = 1000
+
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]*"  # that of `path` stops at a line feed
+
+
+register_url_convertor("text", _AnyText())  # a route takes any id as `{id:text}`
 
 
 def _as_text(value: Any) -> Any:
