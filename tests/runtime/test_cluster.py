@@ -74,11 +74,7 @@ def test_fit_and_lists_equal_the_local_ones(cluster, ratings, model):
         sf.fit(ratings, model, cluster=client).recommend_all(cluster=client),
         sf.fit(ratings, model).recommend_all(),
     )
-    assert not any(
-        "simfuse" in name
-        for names in client.run(lambda dask_worker: list(dask_worker.plugins)).values()
-        for name in names
-    )
+    assert plugins_of_simfuse(client) == []
 
 
 def test_tune_equals_the_local_one(cluster, ratings):
@@ -111,6 +107,55 @@ def test_an_array_goes_to_each_worker_once(cluster):
     assert all(writable for *_, writable in copies)
 
 
+def plugins_of_simfuse(client):
+    found = client.run(lambda dask_worker: list(dask_worker.plugins))
+    return [name for names in found.values() for name in names if "simfuse" in name]
+
+
+def test_an_array_larger_than_a_message_arrives_whole(cluster, monkeypatch):
+    monkeypatch.setattr("simfuse.runtime.cluster._PARCEL_BYTES", 300_001)
+    matrix = np.arange(200_000.0).reshape(4, -1)
+    with using(cluster=cluster[0]):
+        rows = list(map_blocks(lambda shared, row: shared[row], matrix, range(4)))
+    assert np.array_equal(rows, matrix)
+
+
+def test_workers_map_a_file_that_they_see_and_are_sent_one_that_has_changed(cluster, tmp_path):
+    def total(shared, _):
+        return shared.sum(), isinstance(shared.base, np.memmap)
+
+    np.arange(100_000).tofile(path := tmp_path / "arrays")
+    mapped = np.memmap(path, np.uint8, "c").view(np.ndarray)[80:].view(np.int64)
+    with using(cluster=cluster[0]):
+        assert set(map_blocks(total, mapped, range(4))) == {(mapped.sum(), True)}
+    path.unlink()
+    np.zeros(100_000).tofile(path)
+    with using(cluster=cluster[0]):
+        assert set(map_blocks(total, mapped, range(4))) == {(mapped.sum(), False)}
+
+
+def test_a_dead_client_leaves_nothing_on_the_workers(cluster):
+    client = cluster[0]
+    script = """
+import sys, time, numpy
+from simfuse.runtime.executor import map_blocks, using
+with using(cluster=sys.argv[1]):
+    for _ in map_blocks(lambda *_: 0, numpy.ones(100_000), range(4)):
+        print(flush=True), time.sleep(600)
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script, client.scheduler.address], stdout=subprocess.PIPE
+    ) as other:
+        other.stdout.readline()
+        held = plugins_of_simfuse(client)
+        other.kill()
+    deadline = time.monotonic() + 60
+    while plugins_of_simfuse(client) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert held
+    assert plugins_of_simfuse(client) == []
+
+
 def test_a_worker_killed_midway_loses_nothing(cluster, ratings, monkeypatch):
     client, worker = cluster
     monkeypatch.setattr(sf.ItemKNN, "lists_per_block", 50)
@@ -121,3 +166,11 @@ def test_a_worker_killed_midway_loses_nothing(cluster, ratings, monkeypatch):
         worker.kill()
         same(pl.concat([first, *batches]), model.recommend_all(threads=1))
     assert len(client.nthreads()) == 1
+
+
+def test_losing_every_worker_is_an_error_and_no_hang(cluster, monkeypatch):
+    monkeypatch.setattr("simfuse.runtime.cluster._WAIT_SECONDS", 0.5)
+    with pytest.raises(sf.SimfuseError, match="no workers"), using(cluster=cluster[0]):
+        list(map_blocks(lambda *_: os._exit(1), None, range(2)))
+    with pytest.raises(sf.SimfuseError, match="no workers"), using(cluster=cluster[0]):
+        pass

@@ -73,9 +73,8 @@ def _digest_and_imports(path: Path) -> tuple[bytes, list[Path]]:
     imported: list[Path] = []
     for module, names in _IMPORT.findall(text):
         stem = _SOURCE_ROOT.joinpath(*module.decode().split("."))
+        candidates = [stem.with_suffix(".py")]
         if stem.is_dir():  # the names are a package's own, or its modules
-            modules = [stem / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names.decode())]]
-            imported += filter(Path.is_file, modules)
-        else:
-            imported.append(stem.with_suffix(".py"))
+            candidates = [stem / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names.decode())]]
+        imported += filter(Path.is_file, candidates)
     return xxhash.xxh3_128_digest(text), imported

@@ -5,8 +5,7 @@ Blocks never depend on the thread count, so neither do results.
 """
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
@@ -14,17 +13,17 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from threading import Event
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
+from simfuse.runtime.blocks import Block, Result, Shared, inside_block, run_block
+from simfuse.runtime.blocks import in_order as in_order
+from simfuse.runtime.machine import core_count as core_count
+from simfuse.runtime.machine import visible_cores
 from simfuse.runtime.progress import track
-
-Shared = TypeVar("Shared")
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 
 
 class Executor(Protocol):
@@ -45,10 +44,8 @@ class Threads:
 
 
 _chosen: ContextVar[Executor | None] = ContextVar("executor", default=None)
-_inside_block: ContextVar[bool] = ContextVar("inside_block", default=False)
-_abandoned: ContextVar[Event | None] = ContextVar(
-    "abandoned", default=None
-)  # in the second job of `together`
+# Set in the second job of `together`.
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 def map_blocks(
@@ -58,7 +55,7 @@ def map_blocks(
     label: str = "Working",
 ) -> Iterator[Result]:
     """`task(shared, block)` for each block, in order. Inside another task it is a plain loop."""
-    if len(blocks) <= 1 or _inside_block.get():
+    if len(blocks) <= 1 or inside_block.get():
         return (task(shared, block) for block in blocks)
     executor = _chosen.get() or Threads(core_count())
     results, abandoned = executor.map(task, shared, blocks), _abandoned.get()
@@ -68,7 +65,7 @@ def map_blocks(
 def together(first: Callable[[], Block], second: Callable[[], Result]) -> tuple[Block, Result]:
     """Two jobs at once, so that one's blocks fill the cores that the other's serial steps leave idle."""
     executor = _chosen.get() or Threads(core_count())
-    if not isinstance(executor, Threads) or executor.count == 1 or _inside_block.get():
+    if not isinstance(executor, Threads) or executor.count == 1 or inside_block.get():
         return first(), second()
     context, abandoned = copy_context(), Event()
     context.run(_abandoned.set, abandoned)
@@ -87,27 +84,8 @@ def _until(abandoned: Event, results: Iterator[Result]) -> Iterator[Result]:
         yield result
 
 
-def run_block(task: Callable[[Shared, Block], Result], shared: Shared, block: Block) -> Result:
-    token = _inside_block.set(True)
-    try:
-        return task(shared, block)
-    finally:
-        _inside_block.reset(token)
-
-
-def in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
-    """The futures' results, with only `ahead` submitted early, so that memory stays bounded."""
-    pending: deque[Any] = deque()
-    try:
-        for future in futures:
-            pending.append(future)
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
+def ceil_div(count: int, size: int) -> int:
+    return (count + size - 1) // size
 
 
 def blocks_of(count: int, size: int) -> list[slice]:
@@ -127,13 +105,15 @@ def blocks_by_cost(costs: NDArray[Any], budget: float) -> list[slice]:
 @contextmanager
 def using(threads: int | None = None, cluster: Any = None) -> Iterator[None]:
     """Run the enclosed work on this many threads, or on a Dask client or scheduler address."""
+    if threads is None and _chosen.get() is None and core_count() < visible_cores():
+        threads = core_count()  # BLAS knows nothing of a container's quota
     with ExitStack() as stack:
         if threads is not None:
             import scipy.linalg  # noqa: F401  # a library that loads later would escape the limit
             from threadpoolctl import threadpool_limits
 
             if not isinstance(threads, int) or threads < 1:
-                raise SimfuseError(f"threads must be a whole number from 1, not {threads!r}.")
+                raise SimfuseError(f"{option('threads')} must be a whole number from 1, not {threads!r}.")
             stack.enter_context(threadpool_limits(threads))
             stack.callback(_chosen.reset, _chosen.set(Threads(threads)))
         if cluster is not None:
@@ -147,10 +127,6 @@ def thread_count() -> int:
     """How many threads work on this machine may use."""
     executor = _chosen.get()
     return executor.count if isinstance(executor, Threads) else core_count()
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
