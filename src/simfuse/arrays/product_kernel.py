@@ -7,7 +7,7 @@ A row's sums are made in one of three ways, which add the same numbers in the sa
 """
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,6 @@ from simfuse.arrays.vectors import (
 )
 from simfuse.runtime.jit import Floats, Indices, Offsets, Positions, Values, kernel
 from simfuse.runtime.scratch import helper
-
-if TYPE_CHECKING:
-    from simfuse.arrays.product import Formula, Product
 
 # What a formula makes of two vectors a and b that share n entries.
 SCALED = 0  # a·b × both scales
@@ -58,7 +55,7 @@ class Summed(NamedTuple):
 
 @kernel
 def multiply(
-    product: "Product",
+    product: Any,
     costs: Offsets,
     channels: Channels,
     zeros: NDArray[Any],
@@ -67,7 +64,10 @@ def multiply(
     found: Sparse,
     overlaps: Positions,
 ) -> int:
-    """Fill `found` with each row's k best, or with k = 0 all that pass. Returns how many entries that is."""
+    """Fill `found` with each row's k best, or with k = 0 all that pass. Returns how many entries that is.
+
+    `product` is a `product.Product`.
+    """
     left, right, formula = product.left.matrix, product.right.matrix, product.formula
     width, stride = right.width, right.width * len(channels)
     touched, scores = np.empty(width + 1, np.uint32), np.empty(width, np.float32)
@@ -81,10 +81,10 @@ def multiply(
             sums, count, listed = panel.sums[panel.lanes[row] * stride :], width, False
         else:
             sums, count = zeros, _scatter(left, row, unit, right, channels, zeros, listed, touched)
-        for place in range(len(product.hidden) + 1):
-            left_out = product.hidden[place - 1] if place else product.own[row]
-            for channel in range(len(channels) if left_out >= 0 else 0):
-                sums[left_out * len(channels) + channel] = 0
+        if product.own[row] >= 0:
+            _clear(channels, sums, product.own[row])
+        for column in product.hidden:
+            _clear(channels, sums, column)
         scale, scales = product.left.scale[row] / unit, product.right.scale
         if formula.kind == JACCARD:
             scale = product.left.scale[row]
@@ -106,6 +106,12 @@ def multiply(
         for place in range(first, min(int(size), len(overlaps))):
             overlaps[place] = counts[found.columns[place]]
     return int(size)
+
+
+@helper
+def _clear(channels: Channels, sums: NDArray[Any], column: np.int32) -> None:
+    for channel in range(len(channels)):
+        sums[column * len(channels) + channel] = 0
 
 
 @helper
@@ -191,7 +197,7 @@ def sum_panel(
 
 @helper
 def _finish(
-    formula: "Formula",
+    formula: Any,
     scale: float,
     scales: Any,
     channels: Channels,
@@ -222,7 +228,7 @@ def _finish(
 
 @helper
 def _score(
-    formula: "Formula", scale: float, other_scale: float, channels: Channels, sums: NDArray[Any], column: Any
+    formula: Any, scale: float, other_scale: float, channels: Channels, sums: NDArray[Any], column: Any
 ) -> Any:
     at = column * len(channels)
     dot = np.float64(sums[np.uint64(at + _DOT)])

@@ -1,12 +1,15 @@
 """A sparse matrix as three plain arrays. A stored zero is a value like any other."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.runtime.jit import Floats, Indices, Mask, Offsets, Positions, Values, kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Sparse(NamedTuple):
@@ -85,6 +88,12 @@ class Sparse(NamedTuple):
         )
         _transpose(self, flipped, flipped.starts.copy())
         return flipped
+
+    def to_scipy(self) -> "csr_array":
+        """The same matrix for SciPy. It shares the values, so copy it before you change it."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns.astype(np.int64), self.starts), (self.height, self.width))
 
     def dense(self, missing: float = np.nan) -> Floats:
         table = np.full((self.height, self.width), missing, np.float64)

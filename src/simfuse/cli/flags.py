@@ -10,17 +10,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, get_type_hints
 
 import typer
+from typer.core import TyperCommand
 
 from simfuse.errors import SimfuseError
 
+Paths = str | list[str]  # a list only where several were given
 Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="A saved model, or a data file to fit on the spot.")
+    Paths, typer.Argument(metavar="SOURCE", help="A saved model, or data to fit on the spot, as for `fit`.")
 ]
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A file of ratings, clicks or purchases; - for standard input.")
+    Paths,
+    typer.Argument(
+        metavar="DATA",
+        help="Ratings, clicks or purchases: files, a folder, a database address, or - for standard input.",
+    ),
 ]
 Length = Annotated[int, typer.Option("-n", "--n", min=1, metavar="N", help="The length of each list.")]
 Strict = Annotated[
@@ -42,6 +48,8 @@ def flag(description: str, metavar: str | None = None, default: Any = None, shor
 
 @dataclass(frozen=True)
 class Fitting:
+    HELP_PANEL: ClassVar[str] = "The model"
+
     model: str | None = flag(
         "A model and its settings, as in item-knn:k=30. Default: learned-fusion.", "NAME"
     )
@@ -50,6 +58,8 @@ class Fitting:
 
 @dataclass(frozen=True)
 class Output:
+    HELP_PANEL: ClassVar[str] = "Output"
+
     output: Path | None = flag(
         "Write to a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.", "FILE", short="-o"
     )
@@ -78,20 +88,42 @@ class ListFlags:
 
 
 @dataclass(frozen=True)
-class _Running:
+class _Threads:
+    HELP_PANEL: ClassVar[str] = "Running"
+
     threads: int | None = flag("How many cores to use. Default: all.", "N")
+
+
+@dataclass(frozen=True)
+class _ThreadsOrCluster(_Threads):
     cluster: str | None = flag("Run on the Dask scheduler at this address.", "ADDRESS")
 
 
-def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Spell out each dataclass parameter as its flags, and add `--threads` and `--cluster`."""
+class GroupedCommand(TyperCommand):
+    """Shows each group of flags under its title. Typer does so only through Rich, which would triple the wait."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            if record := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def with_flag_groups(command: Callable[..., None], on_cluster: bool) -> Callable[..., None]:
+    """Spell out each dataclass parameter as its flags, and add `--threads`, and `--cluster` if it is of use."""
     own = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)} | {
-        "running": _Running
-    }
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    groups["running"] = _ThreadsOrCluster if on_cluster else _Threads
+    several = [parameter.name for parameter in own if parameter.annotation in (Source, Data)]
 
     @wraps(command)
     def run(**values: Any) -> None:
+        values |= {name: values[name][0] for name in several if len(values[name]) == 1}
         _check_output(values)
         for name, group in groups.items():
             values[name] = group(**{setting.name: values.pop(setting.name) for setting in fields(group)})
@@ -102,14 +134,21 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
         from simfuse.runtime.executor import using
         from simfuse.runtime.progress import announce_compiling
 
-        with using(running.threads, running.cluster), announce_compiling():
+        with using(**vars(running)), announce_compiling():
             command(**values)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.name not in groups]
+    parameters = [_for_typer(parameter) for parameter in own if parameter.name not in groups]
     parameters += [parameter for group in groups.values() for parameter in _parameters(group)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+    annotation = parameter.annotation
+    if annotation in (Source, Data):
+        annotation = Annotated[list[str], *annotation.__metadata__]
+    return parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=annotation)
 
 
 def _check_output(values: dict[str, Any]) -> None:
@@ -119,21 +158,29 @@ def _check_output(values: dict[str, Any]) -> None:
         return
     if output.suffix == ".simfuse" and not values.get("format"):  # a refit may replace its own model
         return
-    for name, value in values.items():
-        with suppress(OSError, ValueError):  # most values name no file
-            if name != "output" and isinstance(value, str | Path) and output.samefile(value):
-                break
-    else:
-        return
-    raise SimfuseError(f"Writing to {output} would overwrite an input: choose another name.")
+    if any(_names_file(value, output) for name, value in values.items() if name != "output"):
+        raise SimfuseError(f"Writing to {output} would overwrite an input: choose another name.")
+
+
+def _names_file(value: object, file: Path) -> bool:
+    if isinstance(value, list):
+        return any(_names_file(one, file) for one in value)
+    with suppress(OSError, ValueError):  # most values name no file
+        return isinstance(value, str | Path) and file.samefile(value)
+    return False
 
 
 def _parameters(group: type) -> list[inspect.Parameter]:
     hints, parameters = get_type_hints(group), []
     for setting in fields(group):
         names = filter(None, [setting.metadata.get("short"), "--" + setting.name.replace("_", "-")])
-        option = typer.Option(*names, help=setting.metadata["help"], metavar=setting.metadata["metavar"])
-        kind = hints[setting.name]
+        option = typer.Option(
+            *names,
+            help=setting.metadata["help"],
+            metavar=setting.metadata["metavar"],
+            rich_help_panel=getattr(group, "HELP_PANEL", None),
+        )
+        kind = setting.metadata.get("flag_type", hints[setting.name])
         annotation = Annotated[kind, option]  # type: ignore[valid-type]
         parameters.append(
             inspect.Parameter(

@@ -1,6 +1,7 @@
 """The `simfuse` command. A user's mistake exits with 2 and one sentence."""
 
 import io
+import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -11,7 +12,7 @@ from simfuse import __version__
 from simfuse.cli import queries
 from simfuse.cli.evaluate import evaluate, split, tune
 from simfuse.cli.fit import fit
-from simfuse.cli.flags import with_flag_groups
+from simfuse.cli.flags import GroupedCommand, with_flag_groups
 from simfuse.cli.inspect import inspect
 from simfuse.cli.match import match
 from simfuse.cli.output import say
@@ -35,6 +36,8 @@ COMMANDS: list[Callable[..., None]] = [
     serve,
     export,
 ]
+_KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
+_NEVER_ON_A_CLUSTER = {"inspect", "split", "export", "backup"}
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -43,7 +46,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in COMMANDS:
-    app.command()(with_flag_groups(command))
+    app.command(cls=GroupedCommand)(with_flag_groups(command, command.__name__ not in _NEVER_ON_A_CLUSTER))
 
 
 def _print_version(asked: bool) -> None:
@@ -63,9 +66,10 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="replace"
-        )  # a title that the terminal's encoding lacks is no reason to stop
+        # A title that the terminal's encoding lacks is no reason to stop.
+        sys.stdout.reconfigure(errors="replace")
+    # As an exception, so that drafts are removed. Without a handler, a container's first process would ignore it.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_KILLED_BY_SIGNAL + number))
     try:
         with naming_flags():
             app(arguments, prog_name="simfuse")

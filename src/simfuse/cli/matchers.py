@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import typer
 
@@ -26,6 +26,8 @@ Excluded = Annotated[
 
 @dataclass(frozen=True)
 class MatchFlags:
+    HELP_PANEL: ClassVar[str] = "Matching"
+
     groups: Path | None = flag("user,group[,pool,capacity]: match across groups, within a pool.", "FILE")
     reverse: Path | None = flag("The other side's answers, if it has ids of its own.", "FILE")
     rank_col: str | None = flag("The column of ranked choices, where 1 is best.", "NAME")
