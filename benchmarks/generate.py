@@ -5,18 +5,21 @@ drives both what they rate and how they rate it. No pair repeats.
 """
 
 import argparse
+import os
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-CACHE = Path(__file__).parent / ".cache"
+CACHE = Path(os.environ.get("SIMFUSE_CACHE") or Path(__file__).parent / ".cache")
 
 _RATINGS_PER_USER = 100
 _RATINGS_PER_CHUNK = 1_000_000
 _GENRES = 40
 _TASTE_DIMENSIONS = 4
 _IN_FAVOURITE_GENRE = 0.6
+_FIRST_SECOND, _MONTH, _YEAR = 1_700_000_000, 30 * 86_400, 365 * 86_400
+_SCATTER = 2_654_435_761  # a large prime, so that neighbouring ids get unrelated times
 
 
 def generate(ratings: int, text_ids: bool = False, seed: int = 0) -> pl.DataFrame:
@@ -36,12 +39,20 @@ def generate(ratings: int, text_ids: bool = False, seed: int = 0) -> pl.DataFram
     return frame
 
 
-def cached(ratings: int, text_ids: bool = False, suffix: str = ".csv") -> Path:
+def as_timed_events(ratings: pl.DataFrame) -> pl.DataFrame:
+    """The same pairs as clicks. Each user's are spread over a month of their own within a year."""
+    start = pl.col("user").cast(pl.Int64) * _SCATTER % _YEAR
+    place = (pl.col("user").cast(pl.Int64) + pl.col("item")) * _SCATTER % _MONTH
+    return ratings.select("user", "item", time=_FIRST_SECOND + start + place)
+
+
+def cached(ratings: int, text_ids: bool = False, suffix: str = ".csv", timed: bool = False) -> Path:
     """The path of a generated CSV or Parquet file, which is written on first use."""
-    path = CACHE / f"simulated-{ratings}{'-text' * text_ids}{suffix}"
+    path = CACHE / f"simulated-{ratings}{'-text' * text_ids}{'-timed' * timed}{suffix}"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
-        write(generate(ratings, text_ids), path)
+        frame = generate(ratings, text_ids)
+        write(as_timed_events(frame) if timed else frame, path)
     return path
 
 

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,6 @@ require_extra("cluster", "distributed")
 
 import cloudpickle  # noqa: E402
 from distributed import Client, Future, SchedulerPlugin, WorkerPlugin, get_worker  # noqa: E402
-from threading import Lock
 
 _SMALL_ARRAY_BYTES = 2**18  # not worth a message of its own
 _PARCEL_BYTES = 2**28  # one of Dask's messages holds at most 4 GiB
