@@ -34,7 +34,7 @@ def start(state):
     def start(source=None, model=None, scale=None, key=None, **reading):
         with owning(state) as owned:
             prepare(owned, source and str(source), Fitting(model), ReadOptions.of(**reading), scale)
-        app = create_app(Live(state), key, Metrics(PROCESSES.RawArray("d", NUMBERS_PER_WORKER), 0))
+        app = create_app(Live(state, Metrics(PROCESSES.RawArray("d", NUMBERS_PER_WORKER), 0)), key)
         client = TestClient(app, "http://localhost:8000")
         client.refit = lambda: refit(State(state))
         return client

@@ -22,7 +22,6 @@ from simfuse.serve.asking import asker
 from simfuse.serve.browsing import add_browsing
 from simfuse.serve.guard import Guard, refusal
 from simfuse.serve.live import AVAILABLE, Live, View
-from simfuse.serve.metrics import Metrics
 from simfuse.serve.query_routes import add_queries
 from simfuse.serve.quick import QuickLists
 from simfuse.serve.refusals import Refused, blaming
@@ -34,7 +33,7 @@ _STATIC = Path(__file__).parent / "static"
 _BATCH = Body(max_length=schemas.MOST_IN_A_BATCH)
 
 
-def create_app(live: Live, key: str | None, metrics: Metrics) -> Guard:
+def create_app(live: Live, key: str | None) -> Guard:
     app = FastAPIOffline(
         title="simfuse",
         version=__version__,
@@ -48,7 +47,7 @@ def create_app(live: Live, key: str | None, metrics: Metrics) -> Guard:
     add_queries(app, ask)
     add_browsing(app, ask)
     _add_writes(app, live)
-    _add_status(app, live, metrics)
+    _add_status(app, live)
     for kind in (RequestValidationError, HTTPException, SimfuseError, sqlite3.OperationalError):
         app.add_exception_handler(kind, _refuse)
     app.mount("/static", StaticFiles(directory=_STATIC))
@@ -57,7 +56,7 @@ def create_app(live: Live, key: str | None, metrics: Metrics) -> Guard:
         document = app.openapi()
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}]
-    return Guard(QuickLists(app, live), key, metrics)
+    return Guard(QuickLists(app, live), key, live.metrics)
 
 
 def _add_writes(app: FastAPI, live: Live) -> None:
@@ -109,7 +108,7 @@ def _item_values(row: int, change: schemas.ItemChange) -> list[tuple[str, str, s
     ]
 
 
-def _add_status(app: FastAPI, live: Live, metrics: Metrics) -> None:
+def _add_status(app: FastAPI, live: Live) -> None:
     @app.get("/health", response_model_exclude_none=True)
     async def health() -> schemas.Health:
         """The model in use and its generation."""
@@ -119,7 +118,7 @@ def _add_status(app: FastAPI, live: Live, metrics: Metrics) -> None:
     async def prometheus() -> bytes:
         """In Prometheus's text format, summed over the workers."""
         now = _health(await live.view())
-        return metrics.text(
+        return live.metrics.text(
             {
                 "generation": ("The number of the model in use.", now.generation),
                 "refitting": ("1 while a refit is waiting or running.", now.refitting),

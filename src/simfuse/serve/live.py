@@ -16,6 +16,7 @@ from simfuse.model.events import ANY_SCALE, checked_events, unrepeated, user_id
 from simfuse.model.model import Model
 from simfuse.model.scorer import Scorer
 from simfuse.serve.log import Head, Log
+from simfuse.serve.metrics import Metrics
 from simfuse.serve.state import DATABASE, Served, State, blank, is_blank, items_are_users, model_of, replay
 
 AVAILABLE = "available"  # the one attribute that is not the catalogue's
@@ -29,6 +30,7 @@ class View(NamedTuple):
     last: int  # the last entry replayed
     name: str
     withheld: set[str]  # the items that are not available
+    metrics: Metrics
 
     @property
     def learned(self) -> bool:
@@ -52,7 +54,8 @@ class View(NamedTuple):
 
 
 class Live:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, metrics: Metrics) -> None:
+        self.metrics = metrics
         self._state = State(folder)
         self._writer = Log(folder / DATABASE)
         self._probe = Log(folder / DATABASE)  # the event loop's own, so that it never waits for a lock
@@ -132,7 +135,7 @@ class Live:
             served.scorer = Scorer(Popular(), {}, served.scorer.summary._replace(**_middle(head.scale)))
         with self._state.log.reading():
             items = self._state.log.items(0)
-        return self._with_items(View(head, served, model_of(served), last, name, set()), items)
+        return self._with_items(View(head, served, model_of(served), last, name, set(), self.metrics), items)
 
     def _with_items(self, view: View, values: list[tuple[str, str, str]]) -> View:
         """Changes to items stay in the log and lie over each model, so a new model keeps them."""

@@ -84,7 +84,7 @@ def owning(folder: Path) -> Iterator[State]:
 
 def run(job: Job, listener: socket.socket, workers: int) -> None:
     counts = PROCESSES.RawArray("d", workers * NUMBERS_PER_WORKER)
-    live = Live(job.folder)  # first, so that the others find the kernels compiled
+    live = Live(job.folder, Metrics(counts, 0))  # first, so that the others find the kernels compiled
     refitter = Refitter(job, live)
     others: dict[int, BaseProcess] = {}
     stopping = threading.Event()
@@ -120,7 +120,7 @@ def run(job: Job, listener: socket.socket, workers: int) -> None:
 
 def _other_worker(worker: _Worker) -> None:
     start_child(worker.job)
-    live = Live(worker.job.folder)
+    live = Live(worker.job.folder, Metrics(worker.counts, worker.number))
     _repeat(live.catch_up, 10 * _TICK)  # so that an idle worker lets go of an old generation
     _serve(worker, live)
 
@@ -129,7 +129,7 @@ def _serve(worker: _Worker, live: Live) -> None:
     threadpool_limits(1)  # a request is too small to share out, and idle BLAS threads spin
     sys.setswitchinterval(0.001)  # how long a slow request's thread can keep the event loop waiting
     config = uvicorn.Config(
-        create_app(live, api_key(), Metrics(worker.counts, worker.number)),
+        create_app(live, api_key()),
         log_level="warning",
         access_log=False,  # it would keep the ids of deleted users
         lifespan="off",
