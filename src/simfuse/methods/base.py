@@ -11,6 +11,7 @@ from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods import settings
 from simfuse.methods.results import Estimates, Kind, Trace
+from simfuse.methods.similar_items.item_space import ItemSpace, MeasuredItems
 from simfuse.methods.similarity import Axis, Similarity
 from simfuse.runtime.executor import blocks_of
 from simfuse.runtime.jit import Floats, Positions
@@ -114,6 +115,10 @@ class Method:
     def measure(self, axis: Axis) -> Similarity:
         """The similarity that `similar` lists neighbours by."""
         return Similarity("cosine", shrinkage=10.0)
+
+    def item_space(self, learned: Learned, ratings: Ratings) -> ItemSpace:
+        """What finds an item's neighbours. By default they are those of `measure`."""
+        return MeasuredItems(self.measure("items"), ratings)
 
     def memory(self, ratings: Ratings) -> int:
         """About how many bytes `learn` needs, beyond the ratings."""

@@ -49,6 +49,7 @@ class Kind(Named):
     TRENDING = 13
     LIKING = 14  # the chance that they would like it, beside choosing it
     TIME = 15  # how this user was rating at about that time
+    BORROWED = 16  # a new item, from a trained item that it resembles
 
 
 class Estimates(NamedTuple):

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simfuse.data.interactions import Aim
 from simfuse.data.ratings import Ratings
+from simfuse.methods.results import Source
 from simfuse.methods.trends import trending_shares
 from simfuse.runtime.jit import Floats, Indices
 
@@ -18,6 +20,12 @@ class Summary(NamedTuple):
     popular_order: Indices
     trending: Floats  # each item's share of the recent events; without times, its popularity
     trending_order: Indices
+
+    def filling(self, aim: Aim) -> tuple[Floats, Indices, Source]:
+        """What fills a short list for this aim: each item's share, the items in that order, and its name."""
+        if aim == "any":
+            return self.popularity, self.popular_order, Source.POPULAR
+        return self.trending, self.trending_order, Source.TRENDING
 
 
 def summarise(ratings: Ratings, popularity: Floats) -> Summary:

@@ -1,18 +1,21 @@
 """A learned method with its fallbacks: histories in, finite arrays out. It knows nothing of ids."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from simfuse.arrays.product import Nearest
+from simfuse.arrays.sparse import Sparse
 from simfuse.arrays.top_lists import Eligible, Lists, extend
-from simfuse.data.interactions import Histories
+from simfuse.data.interactions import Aim, Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned, Method, Target, rank_everything
 from simfuse.methods.results import Estimates, Kind, Source, Trace
+from simfuse.methods.similar_items.item_space import ItemSpace
 from simfuse.methods.summary import Summary, summarise
-from simfuse.runtime.jit import Floats, Positions
+from simfuse.runtime.jit import Floats, Mask, Positions, Values
 from simfuse.runtime.memory import require_memory
 
 RankBy = Literal["score", "rating"]
@@ -25,6 +28,7 @@ class Scorer:
     method: Method
     learned: Learned
     summary: Summary
+    _made_space: list[ItemSpace] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def fit(cls, method: Method, ratings: Ratings) -> "Scorer":
@@ -86,8 +90,9 @@ class Scorer:
             value[known] = self.method.score(self.learned, histories, rows[known], items[known])
         gaps = ~np.isfinite(value)
         newcomer = histories.cells.lengths()[rows[gaps]] == 0
-        value[gaps] = np.where(newcomer & known[gaps], self.summary.popularity[items[gaps]], 0.0)
-        return Estimates(value, gaps * np.uint8(Source.POPULAR))
+        shares, _, source = self.summary.filling(histories.aim)
+        value[gaps] = np.where(newcomer & known[gaps], shares[items[gaps]], 0.0)
+        return Estimates(value, gaps * np.uint8(source))
 
     def lists(
         self, histories: Histories, eligible: Eligible, n: int, rank_by: RankBy = "score"
@@ -97,16 +102,17 @@ class Scorer:
             lists = rank_everything(self._unclipped, self.learned, histories, eligible, n)
         else:
             lists = self.method.rank(self.learned, histories, eligible, n)
-        return lists, self.fill(lists, eligible)
+        return lists, self.fill(lists, eligible, histories.aim)
 
-    def fill(self, lists: Lists, eligible: Eligible) -> Positions:
-        """Add popular items to short lists, and return how long each was before."""
+    def fill(self, lists: Lists, eligible: Eligible, aim: Aim = "any") -> Positions:
+        """Add popular or trending items to short lists, and return how long each was before."""
         ranked = lists.lengths.copy()
         if min(ranked.tolist()) < lists.items.shape[1]:
-            # A popularity is at most 1, so this puts the filling below all that the method ranked.
+            # A share is at most 1, so this puts the filling below all that the method ranked.
             offsets, begun = np.zeros(len(ranked)), np.flatnonzero(ranked)
             offsets[begun] = np.minimum(lists.scores[begun, ranked[begun] - 1], 0.0) - 1
-            extend(self.summary.popular_order, self.summary.popularity, offsets, eligible, lists)
+            shares, order, _ = self.summary.filling(aim)
+            extend(order, shares, offsets, eligible, lists)
         return ranked
 
     def trace(self, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
@@ -117,6 +123,35 @@ class Scorer:
         of = of if histories.explicit else "score"
         trace = self.method.trace(self.learned, histories, rows[known], items[known], of)
         return trace._replace(pair=known[trace.pair])
+
+    def item_neighbours(self, ratings: Ratings, items: Positions, allowed: Mask, n: int) -> Nearest:
+        """Each item's n most similar among the `allowed`, best first. `ratings` is the training data."""
+        return self._item_space(ratings).nearest(items, allowed, n)
+
+    def item_cosines(self, ratings: Ratings, pools: Positions) -> Values:
+        """Pools × places × places: how alike the users of two items are. An item of -1 is like no other."""
+        return self._item_space(ratings).index.cosines(pools)
+
+    def item_overlaps(self, ratings: Ratings, first: Positions, second: Positions) -> Positions:
+        """How many users have both items of each pair."""
+        return self._item_space(ratings).index.overlaps(first, second)
+
+    def borrowed_scores(self, histories: Histories, lenders: Sparse) -> Floats:
+        """Histories × new items: the weighted mean of the list scores of each one's row of `lenders`."""
+        from scipy.sparse import csr_array
+
+        items, columns = np.unique(lenders.columns, return_inverse=True)
+        rows = np.repeat(np.arange(len(histories), dtype=np.int32), len(items))
+        scores = self.scores(histories, rows, np.tile(items.astype(np.int32), len(histories))).value
+        weights = csr_array((lenders.values, columns, lenders.starts), (lenders.height, len(items)))
+        borrowed = (weights @ scores.reshape(len(histories), len(items)).T).T
+        return np.where(lenders.lengths() > 0, borrowed, np.nan)
+
+    def _item_space(self, ratings: Ratings) -> ItemSpace:
+        """Made when it is first wanted, and kept."""
+        if not self._made_space:
+            self._made_space.append(self.method.item_space(self.learned, ratings))
+        return self._made_space[0]
 
     def _fall_back(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
         """The method's own fallback, or else the user's mean, the item's, or the mean of all."""

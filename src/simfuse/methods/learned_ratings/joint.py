@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse, span
-from simfuse.methods.learned_ratings.neighbour_votes import TABLE_STEP
+from simfuse.methods.learned_ratings.item_table import TABLE_STEP
 from simfuse.runtime.jit import Floats, Positions, Values, summing_kernel
 
 LEVEL = np.float32(0.5)  # added to all of K: what a user's items have in common

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse, span
 from simfuse.arrays.top_k import Keys, index_of, score_of, select
+from simfuse.methods.learned_ratings.item_table import TABLE_STEP
 from simfuse.runtime.jit import Floats, Indices, Positions, Values, kernel, summing_kernel
 
 USERS, ITEMS, BOTH = range(3)
@@ -15,7 +16,6 @@ TOTAL, WEIGHT = range(2)
 USERS_FOR_BOTH = 12
 LONGEST_ROW = 2000  # a neighbour with more ratings votes on the target alone: their row is not searched
 LEAST_SIMILARITY = 1e-4
-TABLE_STEP = np.float32(2.0**-11)  # what one step of the 16-bit item table is worth
 SHARED_RATING = np.float32(0.6)  # what having rated the same thing counts for, beside agreeing on it
 _NEARLY_ZERO = np.float32(1e-30)  # marks a sum that cancelled as touched
 

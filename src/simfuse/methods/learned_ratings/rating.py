@@ -10,7 +10,8 @@ from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
 from simfuse.methods.fading import cell_fading, learn_clock
 from simfuse.methods.learned_ratings.evidence import Asked, evidence_of, joined
-from simfuse.methods.learned_ratings.rating_tables import from_latest, head_size, learn_tables
+from simfuse.methods.learned_ratings.item_table import head_size
+from simfuse.methods.learned_ratings.rating_tables import from_latest, learn_tables
 from simfuse.methods.learned_ratings.rating_trace import trace_of
 from simfuse.methods.learned_ratings.rating_weights import (
     error_range,
@@ -18,6 +19,7 @@ from simfuse.methods.learned_ratings.rating_weights import (
     source_weights,
 )
 from simfuse.methods.results import Estimates, Source, Trace
+from simfuse.methods.similar_items.user_index import shuffled
 from simfuse.runtime.executor import map_blocks
 from simfuse.runtime.jit import Positions
 
@@ -27,8 +29,12 @@ _FEW_PAIRS = 256  # not worth splitting into blocks
 def learn(ratings: Ratings, half_life: float | None) -> Learned:
     clock = learn_clock(ratings.interactions, half_life)
     fading = cell_fading(clock, ratings.interactions, ratings.rated)
-    weights = learn_weights(ratings.rated, fading, half_life is not None)
-    return learn_tables(ratings.rated, fading, half_life is not None) | {"clock": clock, "weights": weights}
+    order = shuffled(ratings.users.hashes)
+    weights = learn_weights(ratings.rated, fading, half_life is not None, order)
+    return learn_tables(ratings.rated, fading, half_life is not None, order) | {
+        "clock": clock,
+        "weights": weights,
+    }
 
 
 def rate(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Estimates:

@@ -3,30 +3,20 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.arrays.product import column_products
-from simfuse.arrays.sparse import Sparse, starts_of
+from simfuse.arrays.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.baseline import learn_biases
-from simfuse.methods.learned_ratings.neighbour_votes import TABLE_STEP
-from simfuse.methods.learned_ratings.residuals import Centre, fill_index, standardise
-from simfuse.methods.summary import descending
-from simfuse.runtime.executor import blocks_of
-from simfuse.runtime.jit import Floats, Positions, Values
+from simfuse.methods.learned_ratings.item_table import SHRINKAGE, learn_item_table
+from simfuse.methods.learned_ratings.residuals import Centre, standardise
+from simfuse.methods.similar_items.user_index import SAMPLED_USERS, transposed_sample
+from simfuse.runtime.jit import Floats, Indices, Values
 
-MOST_RATERS = 1000
-LARGEST_HEAD = 4096
-_TABLE_CELLS_PER_RATING = 32
-_SHRINKAGE = 40.0  # ratings' worth added to an item's norm, so that a rare item's cosines are small
 _DAMPING = 5.0
 _TOO_FEW_TO_JUDGE = 15
 
 
-def head_size(rated: Sparse) -> int:
-    """How many of the most rated items the dense table covers."""
-    return min(rated.width, LARGEST_HEAD, int(np.sqrt(_TABLE_CELLS_PER_RATING * len(rated.values))))
-
-
-def learn_tables(rated: Sparse, fading: Values, fades: bool) -> Learned:
+def learn_tables(rated: Sparse, fading: Values, fades: bool, order: Indices) -> Learned:
+    """`order` is that in which users are sampled."""
     biases = learn_biases(rated, _DAMPING)
     if fades:
         above = (rated.values - biases["mean"] - np.repeat(biases["user"], rated.lengths())) * fading
@@ -45,19 +35,26 @@ def learn_tables(rated: Sparse, fading: Values, fades: bool) -> Learned:
     precisions = np.repeat((1 / spreads).astype(np.float32), rated.lengths()) * weights
     consensus = _column_sums(rated, precisions * residuals.values)
     del precisions
-    slots, table = _item_table(residuals, weights, counts, squares)
-    by_item = _index(residuals)
-    item_spreads = np.sqrt((squares + _SHRINKAGE) / (counts + _SHRINKAGE))
+    slots, table = learn_item_table(residuals, weights, counts, squares)
+    by_item = transposed_sample(residuals, order, SAMPLED_USERS)
+    rater_fading = np.empty(0, np.float32)
+    if fades:
+        rater_fading = transposed_sample(rated.with_values(fading), order, SAMPLED_USERS).values
+    item_spreads = np.sqrt((squares + SHRINKAGE) / (counts + SHRINKAGE))
     facts = biases["item"], counts, item_spreads, consensus / (counts + _DAMPING)
     return {
         "biases": biases,
         "unit": unit,
         "trust": trust,
+        "user_centres": (biases["mean"] + biases["user"]).astype(np.float32),
+        "residual_scales": (1 / (unit * spreads)).astype(np.float32),
         "ratings": rated.values,
         "by_user": residuals,
         "by_item": by_item,
-        "most_raters": MOST_RATERS,
-        "rater_fading": _index(rated.with_values(fading)).values if fades else np.empty(0, np.float32),
+        "most_raters": SAMPLED_USERS,
+        "rater_fading": transposed_sample(rated.with_values(fading), order, SAMPLED_USERS).values
+        if fades
+        else np.empty(0, np.float32),
         "user_scales": (trust**0.25 / np.sqrt(rated.lengths() + _DAMPING)).astype(np.float32),
         "item_scales": (1 / np.sqrt(by_item.lengths() + _DAMPING)).astype(np.float32),
         # Bias, count, spread and consensus. The extra last row is what an unknown item, -1, looks up.
@@ -115,37 +112,3 @@ def _trust(rated: Sparse, item_biases: Floats, spreads: Floats) -> Floats:
 
 def _column_sums(matrix: Sparse, values: NDArray[np.floating]) -> Floats:
     return matrix.with_values(values).column_sums()
-
-
-def _index(by_user: Sparse) -> Sparse:
-    """Up to `MOST_RATERS` for each item. All items prefer the same users, whose rows so stay whole."""
-    starts = starts_of(np.minimum(by_user.column_counts(), MOST_RATERS))
-    by_item = Sparse(
-        starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32), by_user.height
-    )
-    order = np.random.default_rng(0).permutation(by_user.height).astype(np.uint32)
-    fill_index(by_user, order, by_item, starts.copy())
-    return by_item
-
-
-def _item_table(
-    residuals: Sparse, weights: Values, counts: Floats, squares: Floats
-) -> tuple[Positions, NDArray[np.int16]]:
-    """Each item's row or -1, and K over the head."""
-    head = np.sort(descending(counts)[: head_size(residuals)])
-    slots = np.full(residuals.width, -1, np.int32)
-    slots[head] = np.arange(len(head))
-    inside = (slots >= 0)[residuals.columns]
-    kept, roots = residuals.where(inside), np.sqrt(weights[inside])
-    kept = Sparse(kept.starts, slots.astype(np.uint32)[kept.columns], kept.values * roots, len(head))
-    agreement = _cosines(kept, squares[head] + _SHRINKAGE)
-    overlap = _cosines(kept.with_values(roots), counts[head] + 1)
-    table = np.empty(overlap.shape, np.int16)
-    for rows in blocks_of(len(head), 32):
-        c, o = agreement[rows], overlap[rows]
-        table[rows] = np.rint((0.5 * c + 1.5 * o + 5 * c * o) / TABLE_STEP)
-    return slots, table
-
-
-def _cosines(by_user: Sparse, squares: Floats) -> Values:
-    return column_products(by_user, 1 / np.sqrt(squares))

@@ -9,8 +9,9 @@ from simfuse.arrays.sparse import Sparse
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_ratings import evidence as source
 from simfuse.methods.learned_ratings.evidence import Asked, evidence_of, vote
+from simfuse.methods.learned_ratings.item_table import TABLE_STEP
 from simfuse.methods.learned_ratings.joint import LEVEL
-from simfuse.methods.learned_ratings.neighbour_votes import LONGEST_ROW, TABLE_STEP, USERS_FOR_BOTH
+from simfuse.methods.learned_ratings.neighbour_votes import LONGEST_ROW, USERS_FOR_BOTH
 from simfuse.methods.learned_ratings.rating_tables import residuals_of
 from simfuse.methods.learned_ratings.rating_weights import source_weights
 from simfuse.methods.results import Kind, Trace

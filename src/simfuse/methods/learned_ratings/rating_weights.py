@@ -34,9 +34,9 @@ class Answers(NamedTuple):
     whole: Mask  # asked with the user's whole history, and not a cut one
 
 
-def learn_weights(rated: Sparse, fading: Values, fades: bool) -> Learned:
+def learn_weights(rated: Sparse, fading: Values, fades: bool, order: Indices) -> Learned:
     """What `source_weights` and `error_range` read."""
-    rounds = list(_rounds(rated, fading, fades))
+    rounds = list(_rounds(rated, fading, fades, order))
     evidence, answers = joined(part for part, _ in rounds), joined(part for _, part in rounds)
     cold = answers.whole & (evidence.sides < 2)
     sides = 1 if cold.sum() > _COMMON * answers.whole.sum() else 2
@@ -61,7 +61,7 @@ def _error_sizes(weights: Floats, evidence: Evidence) -> Floats:
     return np.asarray(np.maximum(np.einsum("pg,g->p", evidence.gates, weights), 0.15))
 
 
-def _rounds(rated: Sparse, fading: Values, fades: bool) -> Iterator[tuple[Evidence, Answers]]:
+def _rounds(rated: Sparse, fading: Values, fades: bool, order: Indices) -> Iterator[tuple[Evidence, Answers]]:
     """A round holds out a tenth of the ratings: on large data of some users only, on small data in turn.
 
     A faded rating is less likely to be held out, so that the weights suit the present.
@@ -80,7 +80,7 @@ def _rounds(rated: Sparse, fading: Values, fades: bool) -> Iterator[tuple[Eviden
         kept[held] = False
         training = rated.where(kept)
         training_fading = fading[kept] if fades else fading[len(held) :]  # all ones: spare the copy
-        tables = learn_tables(training, training_fading, fades)
+        tables = learn_tables(training, training_fading, fades, order)
         owners = rated.starts.searchsorted(held, "right") - 1
         asked, about = _questions(training, training_fading, owners, rated.columns[held], random)
         evidence = joined(map_blocks(_evidence_block, (tables, asked), asked.blocks(), "Learning weights"))

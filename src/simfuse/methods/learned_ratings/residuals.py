@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simfuse.arrays.sparse import Sparse, span
-from simfuse.runtime.jit import Floats, Indices, Offsets, Values, kernel
+from simfuse.runtime.jit import Floats, Values, kernel
 
 
 class Centre(NamedTuple):
@@ -39,16 +39,3 @@ def standardise(
         spreads[row] = np.sqrt(squares / weight)
         for entry in span(rated.starts, row):
             residuals[entry] /= spreads[row]
-
-
-@kernel
-def fill_index(by_user: Sparse, order: Indices, by_item: Sparse, cursors: Offsets) -> None:
-    """Transpose the users in this order, until an item's row is full."""
-    for user in order:
-        for entry in span(by_user.starts, user):
-            item = by_user.columns[entry]
-            place = cursors[item]
-            if place < by_item.starts[item + 1]:
-                by_item.columns[place] = user
-                by_item.values[place] = by_user.values[entry]
-                cursors[item] += 1

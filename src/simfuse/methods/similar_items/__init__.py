@@ -1,0 +1,1 @@
+"""How alike two items are: for `similar`, and for variety within a list."""

@@ -1,0 +1,204 @@
+"""The default model's similar items. docs/methods.md has the formulas.
+
+An item's neighbours come from the best evidence that there is: the orders that hold it, or the table K of the
+rating model. A list that is still short goes on with the items that the item's users have.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from simfuse.arrays.product import Nearest
+from simfuse.arrays.sparse import Sparse, span, starts_of
+from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
+from simfuse.arrays.top_lists import Lists, empty_lists, write_list
+from simfuse.data.ratings import Ratings
+from simfuse.methods.base import Learned
+from simfuse.methods.learned_ratings.item_table import LARGEST_K, SHRINKAGE, TABLE_STEP, compiled_k
+from simfuse.methods.similar_items.user_index import SAMPLED_USERS, UserIndex, is_indexed_whole, shuffled
+from simfuse.runtime.jit import Mask, Positions, Values, kernel
+from simfuse.runtime.scratch import zeros
+
+_DAMPING = 3.0  # users of the usual weight, added to an item's norm so that a rare item is no perfect match
+_LENGTH_POWER = -0.5  # a long history, or a wholesale order, says less about any two of its items
+_POPULAR_FROM = 100  # users; from here an item's row of K is quicker than its users' rows, and as good
+
+
+class Cooccurrence(NamedTuple):
+    """Users, or orders in their place, and what weighs the items that they have together."""
+
+    by_user: Sparse
+    index: UserIndex
+    user_weights: Values
+    overlap_scales: Values  # one over each item's norm
+    # The rest turns a rating into a residual, and is empty on clicks.
+    user_centres: Values
+    user_scales: Values
+    item_biases: Values
+    agreement_scales: Values  # one over the norm of each item's residuals
+
+
+def learn(ratings: Ratings, rating_tables: Learned | None) -> Learned:
+    """What `LearnedItems` reads, given what the rating model has learned, if there are ratings."""
+    order = shuffled(ratings.users.hashes)
+    learned: Learned = {}
+    if rating_tables is not None and len(ratings.rated.values):
+        learned["users"] = _from_ratings(ratings.rated, order, rating_tables)
+        learned["slots"], learned["table"] = rating_tables["slots"], rating_tables["table"]
+        learned["head"] = np.flatnonzero(rating_tables["slots"] >= 0).astype(np.uint32)
+    else:
+        learned["users"] = _from_choices(ratings.cells, UserIndex.of(ratings.cells, order))
+    if ratings.baskets is not None:
+        # Orders have no ids, so a fixed shuffle stands in for their hashes.
+        order = np.random.default_rng(0).permutation(ratings.baskets.height).astype(np.uint32)
+        learned["orders"] = _from_choices(ratings.baskets, UserIndex.of(ratings.baskets, order))
+    return learned
+
+
+def memory(ratings: Ratings) -> int:
+    """About how many bytes `learn` needs."""
+    baskets = 0 if ratings.baskets is None else len(ratings.baskets.columns)
+    return 12 * (len(ratings) + baskets) + 80 * len(ratings.items)
+
+
+def _from_choices(by_user: Sparse, index: UserIndex) -> Learned:
+    lengths = by_user.lengths()
+    weights = np.maximum(lengths, 1) ** _LENGTH_POWER
+    weights /= weights @ lengths / max(lengths.sum(), 1) or 1.0
+    totals = by_user.with_values(np.repeat(weights.astype(np.float32), lengths)).column_sums()
+    nothing = np.empty(0, np.float32)
+    return {
+        "by_user": by_user,
+        "index": index._asdict(),
+        "user_weights": weights.astype(np.float32),
+        "overlap_scales": ((totals + _DAMPING) ** -0.5).astype(np.float32),
+        **dict.fromkeys(("user_centres", "user_scales", "item_biases", "agreement_scales"), nothing),
+    }
+
+
+def _from_ratings(rated: Sparse, order: Positions, tables: Learned) -> Learned:
+    if is_indexed_whole(rated):
+        index = UserIndex.of(rated, order)
+    else:  # the rating model holds the same sample
+        index = UserIndex(*tables["by_item"][:2], rated.column_counts(), rated.height)
+    biases, counts, spreads, _ = tables["item_facts"][:-1].T
+    return {
+        "by_user": rated,
+        "index": index._asdict(),
+        "user_weights": tables["trust"].astype(np.float32),
+        "overlap_scales": ((counts + 1) ** -0.5).astype(np.float32),
+        "user_centres": tables["user_centres"],
+        "user_scales": tables["residual_scales"],
+        "item_biases": biases.astype(np.float32),
+        "agreement_scales": ((counts + SHRINKAGE) ** -0.5 / spreads).astype(np.float32),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedItems:
+    learned: Learned
+    users: Cooccurrence
+    orders: Cooccurrence | None
+
+    @classmethod
+    def of(cls, learned: Learned) -> "LearnedItems":
+        def restored(part: Learned) -> Cooccurrence:
+            return Cooccurrence(**part | {"index": UserIndex(**part["index"])})
+
+        orders = restored(learned["orders"]) if "orders" in learned else None
+        return cls(learned, restored(learned["users"]), orders)
+
+    @property
+    def index(self) -> UserIndex:
+        return self.users.index
+
+    def nearest(self, items: Positions, allowed: Mask, n: int) -> Nearest:
+        lists, sums = empty_lists(len(items), n), zeros(2 * len(allowed))
+        if self.orders is not None:
+            _extend_lists(self.orders, items, allowed, sums, lists)
+        elif "table" in self.learned:
+            slots = np.where(self.index.counts[items] >= _POPULAR_FROM, self.learned["slots"][items], -1)
+            _lists_from_table(self.learned["table"], self.learned["head"], slots, allowed, lists)
+        _extend_lists(self.users, items, allowed, sums, lists)
+        filled = lists.filled()
+        neighbours = lists.items[filled].astype(np.uint32)
+        found = Sparse(
+            starts_of(lists.lengths), neighbours, lists.scores[filled].astype(np.float32), len(allowed)
+        )
+        index = (self.orders or self.users).index
+        return Nearest(found, index.overlaps(items.repeat(lists.lengths), lists.items[filled]))
+
+
+@kernel
+def _lists_from_table(table: Values, head: Positions, slots: Positions, allowed: Mask, lists: Lists) -> None:
+    """The best of each of these rows of K. A slot of -1 gets an empty list."""
+    n = lists.items.shape[1]
+    scores, keys = np.empty(len(head), np.float32), key_buffer(n)
+    for row in range(len(slots)):
+        if slots[row] < 0:
+            continue
+        for slot in range(len(head)):
+            scores[slot] = table[slots[row], slot] * (TABLE_STEP / LARGEST_K) * allowed[head[slot]]
+        scores[slots[row]] = 0
+        write_list(keys, select(scores, head, len(head), 0.0, n, keys), lists, row)
+
+
+@kernel
+def _extend_lists(source: Cooccurrence, items: Positions, allowed: Mask, sums: Values, lists: Lists) -> None:
+    """Add to each short list the items that go with its item, scored no higher than those that it has.
+
+    `sums` is two zeros for each item: for the weight of the shared users, and for their agreement.
+    """
+    by_user, index, n = source.by_user, source.index, lists.items.shape[1]
+    touched, scores = np.empty(by_user.width + 1, np.uint32), np.empty(by_user.width, np.float32)
+    keys, rated = key_buffer(n), len(source.item_biases) > 0
+    for row in range(len(items)):
+        item, length = items[row], lists.lengths[row]
+        if length == n:
+            continue
+        first = index.starts[item]
+        sampled = min(index.starts[item + 1] - first, SAMPLED_USERS)
+        count = np.uint64(0)
+        for user in index.users[first : first + sampled]:
+            weight = np.float32(source.user_weights[user] * index.counts[item] / sampled)
+            for entry in span(by_user.starts, user):
+                other = by_user.columns[entry]
+                touched[count] = other
+                count += np.uint64(sums[2 * other] == 0)
+                sums[2 * other] += weight
+            if rated:
+                _add_agreements(source, user, item, weight, sums)
+        sums[2 * item] = 0
+        for place in range(length):
+            sums[2 * lists.items[row, place]] = 0
+        for place in range(count):
+            other = touched[place]
+            score = sums[2 * other] * source.overlap_scales[item] * source.overlap_scales[other]
+            if rated and score > 0:
+                agreement = (
+                    sums[2 * other + 1] * source.agreement_scales[item] * source.agreement_scales[other]
+                )
+                score = compiled_k(agreement, score) / LARGEST_K
+            scores[place] = score if allowed[other] else 0
+            sums[2 * other] = sums[2 * other + 1] = 0
+        ceiling = lists.scores[row, length - 1] if length else 1.0
+        found = select(scores, touched, int(np.int64(count)), 0.0, n - length, keys)
+        for place in range(found):
+            lists.items[row, length + place] = index_of(keys[place])
+            lists.scores[row, length + place] = min(score_of(keys[place]), ceiling)
+        lists.lengths[row] += found
+
+
+@kernel
+def _add_agreements(source: Cooccurrence, user: np.uint32, item: int, weight: float, sums: Values) -> None:
+    """Add the user's residual on `item` times their residual on each of their items."""
+    by_user, centre = source.by_user, source.user_centres[user]
+    rating = np.float32(0)
+    for entry in span(by_user.starts, user):
+        rating += by_user.values[entry] * (by_user.columns[entry] == item)
+    scale = source.user_scales[user]
+    vote = np.float32(weight * ((rating - centre - source.item_biases[item]) * scale) * scale)
+    for entry in span(by_user.starts, user):
+        other = by_user.columns[entry]
+        sums[2 * other + 1] += vote * (by_user.values[entry] - centre - source.item_biases[other])
