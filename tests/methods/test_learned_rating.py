@@ -14,9 +14,10 @@ from simfuse.io.read import read
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
 from simfuse.methods.baseline import bias_estimates, learn_biases
 from simfuse.methods.learned_ratings import evidence as rating_evidence
-from simfuse.methods.learned_ratings import rating, rating_tables
+from simfuse.methods.learned_ratings import item_table, rating, rating_tables
 from simfuse.methods.learned_ratings.evidence import JOINT, USERS, Asked, evidence_of
-from simfuse.methods.learned_ratings.neighbour_votes import LEAST_SIMILARITY, TABLE_STEP, USERS_FOR_BOTH
+from simfuse.methods.learned_ratings.item_table import TABLE_STEP
+from simfuse.methods.learned_ratings.neighbour_votes import LEAST_SIMILARITY, USERS_FOR_BOTH
 from simfuse.methods.results import Kind, Source
 from simfuse.runtime.executor import using
 
@@ -134,12 +135,12 @@ def test_the_kernels_follow_the_formulas(seed, shape, head, raters, hand, voters
     own, hidden = np.arange(rated.height, dtype=np.int32), np.array([1], np.int32)
     asked = Asked(rated, rating_tables.from_latest(rated, fading), own, hidden, rows[chosen], items[chosen])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rating_tables, "LARGEST_HEAD", head)
-        patch.setattr(rating_tables, "MOST_RATERS", raters)
+        patch.setattr(item_table, "LARGEST_HEAD", head)
+        patch.setattr(rating_tables, "SAMPLED_USERS", raters)
         patch.setattr(rating_evidence, "LARGEST_HAND", hand)
         patch.setattr(rating_evidence, "SIMILAR_USERS", voters)
         patch.setattr(rating_evidence, "SIMILAR_ITEMS", voters)
-        tables = rating_tables.learn_tables(rated, fading, fades)
+        tables = rating_tables.learn_tables(rated, fading, fades, own.astype(np.uint32))
         found = evidence_of(tables, asked).sources[:, USERS:]
         y, dense_fading = tables["by_user"].dense(), rated.with_values(fading).dense()
         pairs = zip(asked.rows, asked.items, strict=True)
@@ -211,7 +212,7 @@ def test_the_fallback_is_bias_with_a_wider_interval():
 
 @pytest.mark.parametrize("head", [120, 30])
 def test_a_trace_cites_real_ratings_and_each_source_sums_to_its_share(head, monkeypatch):
-    monkeypatch.setattr(rating_tables, "LARGEST_HEAD", head)
+    monkeypatch.setattr(item_table, "LARGEST_HEAD", head)
     monkeypatch.setattr(rating_evidence, "LARGEST_HAND", 16)
     ratings = fitted()[0].train
     learned, table = rating.learn(ratings, None), ratings.rated.dense()

@@ -63,6 +63,12 @@ class Method:
         """Predicted ratings, unclipped; NaN where there is no evidence."""
         return np.full(len(rows), np.nan)
 
+    def time_effects(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions, times: Floats
+    ) -> Floats:
+        """What to add to each predicted rating, given when it is asked about. A time may be NaN, and an item -1."""
+        return np.zeros(len(rows))
+
     def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         """What lists are ordered by, and the prediction on clicks; NaN where there is no evidence."""
         return self.rating_values(learned, histories, rows, items)

@@ -21,7 +21,7 @@ from simfuse.methods.learned_ratings.rating_weights import (
 from simfuse.methods.results import Estimates, Source, Trace
 from simfuse.methods.similar_items.user_index import shuffled
 from simfuse.runtime.executor import map_blocks
-from simfuse.runtime.jit import Positions
+from simfuse.runtime.jit import Floats, Positions
 
 _FEW_PAIRS = 256  # not worth splitting into blocks
 
@@ -48,6 +48,13 @@ def rate(learned: Learned, histories: Histories, rows: Positions, items: Positio
 def fall_back(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Estimates:
     """`bias` and its interval. An item may be -1: unknown."""
     return _estimates(learned, _asked(learned, histories, rows, items), neighbours=False)
+
+
+def time_effects(
+    learned: Learned, histories: Histories, rows: Positions, items: Positions, times: Floats
+) -> Floats:
+    """What to add to each predicted rating, given when it is asked about."""
+    return np.zeros(len(rows))
 
 
 def trace(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Trace:

@@ -52,9 +52,7 @@ def learn_tables(rated: Sparse, fading: Values, fades: bool, order: Indices) -> 
         "by_user": residuals,
         "by_item": by_item,
         "most_raters": SAMPLED_USERS,
-        "rater_fading": transposed_sample(rated.with_values(fading), order, SAMPLED_USERS).values
-        if fades
-        else np.empty(0, np.float32),
+        "rater_fading": rater_fading,
         "user_scales": (trust**0.25 / np.sqrt(rated.lengths() + _DAMPING)).astype(np.float32),
         "item_scales": (1 / np.sqrt(by_item.lengths() + _DAMPING)).astype(np.float32),
         # Bias, count, spread and consensus. The extra last row is what an unknown item, -1, looks up.
