@@ -26,9 +26,7 @@ _ENOUGH_SECONDS = 0.2
 def calls() -> Rows:
     """Python calls. One user's calls are for an ordinary user, and on `skewed` for the one with 20,000 ratings."""
     for name in NAMES:
-        _calls(
-            sf.read(csv("ml-100k")).subset(np.arange(100_000) < 5000), name, "ml-100k"
-        )  # loads the kernels
+        _calls(sf.read(csv("5K")), name, "5K")  # loads the kernels
     for data in SETS:
         ratings = sf.read(_file(data))
         for name in NAMES:
