@@ -1,7 +1,6 @@
 """Finds items by their titles: exactly, or as someone might type them."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +10,17 @@ import polars as pl
 
 from simfuse.data.ids import Ids
 from simfuse.errors import SimfuseError
-from simfuse.runtime.jit import Positions
+from simfuse.runtime.jit import Floats, Positions
 
 _YEAR = r"\s*\(\d{4}\)$"
-
 _TRAILING_ARTICLE = r"^(.*), (the|a|an)( \(.*)?$"
+_LEADING_ARTICLE = r"^(the|a|an) "
+
+_LONGEST_SEARCH = 200
+_MOST_WORDS = 12
+_LETTERS_PER_SLIP = 3  # a slip is a letter added, dropped, changed or swapped with the next
+_MOST_SLIPS = 2
+_LEAST_LIKENESS = 70  # of 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,25 +40,42 @@ class TitleIndex:
             raise SimfuseError(f"{len(found)} items have the title {text!r}; give an id: {choices}.")
         return self.ids[found[0]] if found else None
 
-    def search(self, text: str, n: int = 10) -> Positions:
-        """The positions of the titles that hold these words, best first, and then of the nearest spellings."""
-        wanted = _without_accents(_fold(pl.Series([text]))[0])
-        if not wanted:
-            return np.empty(0, np.int32)
-        titles, name = self._searchable, pl.col("name")
-        holding = titles.filter(*(name.str.contains(word, literal=True) for word in wanted.split()[:20]))
-        bare = name.str.strip_prefix("the ")
-        at_word = (" " + name).str.contains(" " + wanted, literal=True)
-        order = (bare.str.starts_with(wanted) | name.str.starts_with(wanted), at_word)
-        found = holding.sort(*(~test for test in order), name.str.len_chars(), "at")["at"].head(n).to_list()
-        if not found:
-            from rapidfuzz import fuzz, process
+    def search(self, text: str, n: int = 10, popularity: Floats | None = None) -> Positions:
+        """The positions of the titles that hold these words, or else of the nearest spellings.
 
-            bare_wanted = re.sub(_YEAR, "", wanted)[:200]
-            for scorer in (fuzz.ratio, fuzz.WRatio):
-                near = process.extract(bare_wanted, self._names, scorer=scorer, limit=n, score_cutoff=70)
-                found += [at for _, _, at in near if at not in found]
-        return np.array(found[:n], np.int32)
+        The best kind of match comes first, and within a kind the title with the most `popularity`.
+        """
+        typed = _searchable(_fold(pl.Series([text[:_LONGEST_SEARCH]]))).row(0, named=True)
+        words = typed["words"].split()[:_MOST_WORDS]
+        if not words:
+            return np.empty(0, np.int32)
+        titles = self._searchable.with_columns(popularity=0 if popularity is None else pl.Series(popularity))
+        found = _matches(titles, words)
+        if found.is_empty():
+            found = self._near_misses(titles, words, typed["name"])
+        ranked = found.sort("grade", -pl.col("popularity"), pl.col("words").str.len_chars(), "position")
+        return ranked["position"].head(n).cast(pl.Int32).to_numpy()
+
+    def _near_misses(self, titles: pl.DataFrame, words: list[str], name: str) -> pl.DataFrame:
+        """The titles with a word much like each of these, or with much the same name as a whole."""
+        from rapidfuzz import distance, fuzz, process
+
+        has_word = []
+        for word in words:
+            slips = min(len(word) // _LETTERS_PER_SLIP, _MOST_SLIPS)
+            near = process.extract(
+                word, self._vocabulary, scorer=distance.OSA.distance, score_cutoff=slips, limit=None
+            )
+            spellings = [f" {word}", *(f" {spelling} " for spelling, _, _ in near)]
+            has_word.append(pl.col("words").str.contains_any(spellings))
+        has_words = pl.all_horizontal(has_word)
+        likeness = process.cdist([name], self._names, scorer=fuzz.ratio, score_cutoff=_LEAST_LIKENESS)[0]
+        is_alike = pl.col("likeness") > 0
+        # Titles that are only alike come last, the most alike first.
+        grade = (
+            pl.when(has_words & is_alike).then(0).when(has_words).then(1).otherwise(102 - pl.col("likeness"))
+        )
+        return titles.with_columns(likeness=likeness).filter(has_words | is_alike).with_columns(grade=grade)
 
     @cached_property
     def _titles(self) -> list[str]:
@@ -73,12 +95,40 @@ class TitleIndex:
 
     @cached_property
     def _searchable(self) -> pl.DataFrame:
-        names = pl.Series(self._folded, dtype=pl.String).str.normalize("NFD").str.replace_all(r"\p{Mn}", "")
-        return pl.DataFrame({"name": names}).with_row_index("at")
+        return _searchable(pl.Series(self._folded, dtype=pl.String)).with_row_index("position")
 
     @cached_property
     def _names(self) -> list[str]:
-        return self._searchable["name"].str.replace(_YEAR, "").to_list()
+        return self._searchable["name"].to_list()
+
+    @cached_property
+    def _vocabulary(self) -> list[str]:
+        return self._searchable["words"].str.split(" ").explode().unique().to_list()
+
+
+def _matches(titles: pl.DataFrame, words: list[str]) -> pl.DataFrame:
+    """The titles that hold every word, each with a `grade` that is lower for a better kind of match."""
+    title_words, name, joined = pl.col("words").str, pl.col("name"), "".join(words)
+    best_first = [
+        name == joined,
+        pl.col("phrase").str.contains(" " + " ".join(words), literal=True) | name.str.starts_with(joined),
+        pl.all_horizontal(title_words.contains(" " + word, literal=True) for word in words),
+        pl.all_horizontal(title_words.contains(word, literal=True) for word in words),
+    ]
+    grade = pl.coalesce(pl.when(test).then(place) for place, test in enumerate(best_first))
+    return titles.with_columns(grade=grade).drop_nulls("grade")
+
+
+def _searchable(folded: pl.Series) -> pl.DataFrame:
+    """Three forms without accents, punctuation or a leading article.
+
+    For "the wall·é (2008)", `words` is " wall e 2008 ", `phrase` is " wall e" and `name` is "walle".
+    """
+    plain = folded.str.normalize("NFD").str.replace_all(r"\p{Mn}|'", "").str.replace(_LEADING_ARTICLE, "")
+    words = " " + plain.str.replace_all(r"\W+", " ").str.strip_chars() + " "
+    phrase = " " + plain.str.replace(_YEAR, "").str.replace_all(r"\W+", " ")
+    name = plain.str.replace(r"\s\(.*\)$", "").str.replace_all(r"\W+", "")
+    return pl.DataFrame({"words": words, "phrase": phrase, "name": name})
 
 
 def _fold(titles: pl.Series) -> pl.Series:
@@ -86,7 +136,3 @@ def _fold(titles: pl.Series) -> pl.Series:
     plain = titles.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
     plain = plain.str.replace_many(list("‘’“”–—"), list("''\"\"--"))
     return plain.str.replace(_TRAILING_ARTICLE, "$2 $1$3")
-
-
-def _without_accents(text: str) -> str:
-    return "".join(one for one in unicodedata.normalize("NFD", text) if unicodedata.category(one) != "Mn")
