@@ -34,7 +34,7 @@ def test_a_bad_duration_is_refused_before_any_reading(method, text):
 
 @pytest.mark.parametrize("method", [sf.Popular, sf.LearnedFusion])
 def test_data_without_times_is_refused(method):
-    with pytest.raises(sf.SimfuseError, match="--time-col"):
+    with pytest.raises(sf.SimfuseError, match="time_col"):
         method(half_life="9d").fit(pl.DataFrame({"user": [1, 2], "item": [1, 2]}))
 
 
@@ -59,3 +59,14 @@ def test_popular_follows_what_is_recent():
     ratings = events([(user, "old", 1, 0) for user in range(9)] + [(user, "new", 1, 50) for user in (1, 2)])
     assert sf.Popular().fit(ratings).recommend()["item"].to_list() == ["old", "new"]
     assert sf.Popular(half_life="10d").fit(ratings).recommend()["item"].to_list() == ["new", "old"]
+
+
+def test_live_events_fade_each_other_and_the_history_at_once():
+    clock = fading.learn_clock(events([(1, 1, 1, 0), (2, 1, 1, 0)]).interactions, 10 * DAY)
+    live = events([(1, 1, 1, 0), (1, 2, 1, 10), (1, 3, 1, 30), (2, 1, 1, 0)])
+    assert fading.cell_fading(clock, live.interactions, live.cells).tolist() == [0.125, 0.25, 1, 1]
+
+
+def test_a_year_that_has_not_come_fades_nothing_of_its_own_user():
+    rows = [(1, 1, 1, 0), (1, 2, 1, 10), (1, 3, 1, 365.0 * 500)]
+    assert weights(events(rows)) == pytest.approx([0.5, 1, 1])

@@ -1,6 +1,6 @@
 """What a method is: frozen settings, and functions from arrays and histories to scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -35,7 +35,7 @@ class Method:
 
     lists_per_block: ClassVar[int] = 256
     answers_aims: ClassVar[bool] = False  # whether lists follow `histories.aim`
-    query_settings: ClassVar[tuple[str, ...]] = ()  # those that can change without learning again
+    query_settings: ClassVar[tuple[str, ...]] = ()
 
     def __new__(cls, *_: Any, **chosen: Any) -> Self:
         if cls.__init__ is not Method.__init__ and "__dataclass_fields__" not in cls.__dict__:
@@ -101,23 +101,6 @@ class Method:
         """The share of users who have each item. Short lists are filled in this order."""
         return np.asarray(ratings.cells.column_counts() / max(len(ratings.users), 1))
 
-    def rate_variants(
-        self,
-        variants: Sequence[Self],
-        learned: Learned,
-        histories: Histories,
-        rows: Positions,
-        items: Positions,
-    ) -> Floats:
-        """A row of ratings for each of several methods that differ from this one only in `query_settings`."""
-        return np.array([variant.rating_values(learned, histories, rows, items) for variant in variants])
-
-    def rank_variants(
-        self, variants: Sequence[Self], learned: Learned, histories: Histories, eligible: Eligible, n: int
-    ) -> list[Lists]:
-        """Like `rate_variants`, for lists."""
-        return [variant.rank(learned, histories, eligible, n) for variant in variants]
-
     def measure(self, axis: Axis) -> Similarity:
         """The similarity that `similar` lists neighbours by."""
         return Similarity("cosine", shrinkage=10.0)
@@ -127,8 +110,8 @@ class Method:
         return MeasuredItems(self.measure("items"), ratings)
 
     def memory(self, ratings: Ratings) -> int:
-        """About how many bytes `learn` needs, beyond the ratings."""
-        return 16 * len(ratings)
+        """About how many bytes `learn` needs, beyond the ratings: so much a rating, an item and a user."""
+        return 16 * len(ratings) + 96 * (len(ratings.items) + len(ratings.users))
 
     def rating_values(
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions

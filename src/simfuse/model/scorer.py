@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from simfuse.arrays.top_lists import Eligible, Lists, extend
 from simfuse.data.interactions import Aim, Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned, Method, Target, rank_everything
+from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.similar_items.item_space import ItemSpace
 from simfuse.methods.summary import Summary, summarise
@@ -52,11 +53,11 @@ class Scorer:
         return self.completed(self._rated(histories, rows, items), histories, rows, items)
 
     def estimate_variants(
-        self, variants: Sequence[Method], histories: Histories, rows: Positions, items: Positions
+        self, variants: Sequence[Any], histories: Histories, rows: Positions, items: Positions
     ) -> Iterator[Floats]:
         """Predicted ratings from each of several methods that differ from this one only in `query_settings`."""
         known = items >= 0
-        if len(variants) == 1 or not known.any():
+        if len(variants) == 1 or not known.any() or not isinstance(self.method, NeighbourMethod):
             yield from [self.estimate(histories, rows, items).value] * len(variants)
             return
         fallbacks = self._fall_back(histories, rows, items).value

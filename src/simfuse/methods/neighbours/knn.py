@@ -14,14 +14,14 @@ from simfuse.methods.base import Learned
 from simfuse.methods.neighbours.item_lists import (
     SUMS_PER_ITEM,
     ItemTable,
+    estimate_pairs,
     leading_sums,
     lists_from_items,
-    poll_items,
 )
-from simfuse.methods.neighbours.neighbourhood import Neighbourhood
+from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
+from simfuse.methods.neighbours.neighbour_search import compare_items
 from simfuse.methods.neighbours.user_lists import Scoring, shrunk
-from simfuse.methods.neighbours.voters import compare_items
-from simfuse.methods.neighbours.votes import ITEMS
+from simfuse.methods.neighbours.vote_sums import ITEM_TERM
 from simfuse.methods.settings import Amount, Count, Share, Size
 from simfuse.methods.similarity import Axis, Name, Overlap, Similarity
 from simfuse.runtime.executor import blocks_of, map_blocks
@@ -32,7 +32,7 @@ _PAIRS_PER_BLOCK = 20_000
 
 
 @dataclass(frozen=True)
-class _KNN(Neighbourhood):
+class _KNN(NeighbourMethod):
     query_settings: ClassVar[tuple[str, ...]] = ("k",)
 
     similarity: Name = "pearson"
@@ -83,8 +83,8 @@ class ItemKNN(_KNN):
         return 0.0, 1.0, 0.0
 
     @property
-    def witness(self) -> int:
-        return ITEMS
+    def trusted_term(self) -> int:
+        return ITEM_TERM
 
     def learn(self, ratings: Ratings) -> Learned:
         similarity = self.measure("items")
@@ -106,15 +106,14 @@ class ItemKNN(_KNN):
     def rate(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         if not (self.keep and histories.explicit):
             return super().rate(learned, histories, rows, items)
-        return self._polled(learned, histories, rows, items)[:, 0]
+        return self._from_table(learned, histories, rows, items)[:, 0]
 
     def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         if not self.keep:
             return super().score(learned, histories, rows, items)
-        estimates, support = self._polled(learned, histories, rows, items).T
-        return np.where(
-            support > 0, shrunk(estimates, support, learned["low"]) if histories.explicit else support, np.nan
-        )
+        estimates, support = self._from_table(learned, histories, rows, items).T
+        scores = shrunk(estimates, support, learned["low"]) if histories.explicit else support
+        return np.where(support > 0, scores, np.nan)
 
     def rank(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         if not self.keep:
@@ -123,8 +122,9 @@ class ItemKNN(_KNN):
         if self.k > learned["k"]:  # k was raised after learning
             most_support = np.full_like(most_support, np.inf)
         table, width = ItemTable(learned["table"], learned["listed_by"], most_support), len(most_support)
-        lists = empty_lists(len(histories), n, explicit := histories.explicit)
-        # If every stored neighbour is heard, none needs polling.
+        explicit = histories.explicit
+        lists = empty_lists(len(histories), n, predicted=explicit)
+        # If every stored neighbour votes, the bounds are the scores.
         scoring = self.scoring(learned, histories, width if self.keep <= self.k else self.k)
         lists_from_items(
             histories.rated if explicit else histories.cells,  # on clicks, no value is read
@@ -140,15 +140,15 @@ class ItemKNN(_KNN):
     def memory(self, ratings: Ratings) -> int:
         return super().memory(ratings) + 16 * len(ratings.items) * min(self.keep, len(ratings.items))
 
-    def _polled(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
+    def _from_table(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions
+    ) -> Floats:
         """The estimate and Σ s for each pair."""
         shared = histories.rated, learned["table"], self.scoring(learned, histories, self.k), rows, items
         blocks = blocks_of(len(rows), _PAIRS_PER_BLOCK) or [slice(0, 0)]
-        return np.concatenate(list(map_blocks(_poll_block, shared, blocks, "Counting votes")))
+        return np.concatenate(list(map_blocks(_estimate_block, shared, blocks, "Counting votes")))
 
 
-def _poll_block(shared: tuple[Sparse, Sparse, Scoring, Positions, Positions], pairs: slice) -> Floats:
+def _estimate_block(shared: tuple[Sparse, Sparse, Scoring, Positions, Positions], pairs: slice) -> Floats:
     histories, table, scoring, rows, items = shared
-    polled = np.empty((pairs.stop - pairs.start, 2))
-    poll_items(histories, table, scoring, rows[pairs], items[pairs], zeros(table.width, np.uint32), polled)
-    return polled
+    return estimate_pairs(histories, table, scoring, rows[pairs], items[pairs], zeros(table.width, np.uint32))

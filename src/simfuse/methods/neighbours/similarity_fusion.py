@@ -12,11 +12,12 @@ from simfuse.arrays.top_lists import Eligible, Lists
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
-from simfuse.methods.neighbours.neighbourhood import Neighbourhood
-from simfuse.methods.neighbours.voters import compare_items
+from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
+from simfuse.methods.neighbours.neighbour_search import compare_items
 from simfuse.methods.settings import Count, Share
 from simfuse.methods.similarity import Axis, Name, Similarity
 from simfuse.methods.summary import descending
+from simfuse.runtime.executor import ceil_div
 from simfuse.runtime.jit import Floats
 
 # Popular items cost the most to compare, so their whole rows are stored, up to this many cells.
@@ -25,7 +26,7 @@ _POOL = 100
 
 
 @dataclass(frozen=True)
-class SimilarityFusion(Neighbourhood):
+class SimilarityFusion(NeighbourMethod):
     """Each known rating r_vj predicts r_vj − (r̄_v − r̄_u) − (r̄_j − r̄_i) (Eq. 5).
 
     Similar users on the item, the user on similar items, and similar users on similar items each take a weighted
@@ -80,7 +81,7 @@ class SimilarityFusion(Neighbourhood):
         }
         for k in {one.k for one in variants if one not in lists}:
             alike = [one for one in variants if one.k == k and one not in lists]
-            pools = alike[0].rank_by_users(learned, histories, eligible, -(-n // _POOL) * _POOL)
+            pools = alike[0].rank_by_users(learned, histories, eligible, ceil_div(n, _POOL) * _POOL)
             filled = pools.filled()
             rows = np.nonzero(filled)[0].astype(np.int32)
             scores = alike[0].score_variants(alike, learned, histories, rows, pools.items[filled])
@@ -88,7 +89,7 @@ class SimilarityFusion(Neighbourhood):
         return [lists[one] for one in variants]
 
     def memory(self, ratings: Ratings) -> int:
-        return 24 * len(ratings) + 8 * min(_HEAD_CELLS, len(ratings.items) ** 2)
+        return super().memory(ratings) + 8 * len(ratings) + 8 * min(_HEAD_CELLS, len(ratings.items) ** 2)
 
 
 def _ordered(pools: Lists, pair_scores: Floats, n: int) -> Lists:

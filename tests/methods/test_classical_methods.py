@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simfuse as sf
-from simfuse.methods.neighbours import similarity_fusion
+from simfuse.arrays import product as sparse_product
+from simfuse.methods.neighbours import neighbour_search, similarity_fusion
 from tests import reference
 from tests.samples import frame, random_users
 
@@ -24,6 +25,19 @@ similarities = st.fixed_dictionaries(
         "min_similarity": st.sampled_from([0, 0, 0.23]),
     }
 )
+
+
+@pytest.fixture(params=["scattered", "panel"])
+def products(request, monkeypatch):
+    """Data this small never gains from the panel kernel, so it is made to look free."""
+    if request.param == "scattered":
+        yield
+        return
+    panels, sum_panel = [], sparse_product.sum_panel
+    monkeypatch.setattr(sparse_product, "_panel_cost", lambda _: 0)
+    monkeypatch.setattr(sparse_product, "sum_panel", lambda *given: panels.append(sum_panel(*given)))
+    yield
+    assert panels
 
 
 def all_pairs(users):
@@ -73,7 +87,7 @@ def test_means():
     k=st.sampled_from([1, 2, 40]),
     center=st.sampled_from(["none", "mean", "bias"]),
 )
-def test_knn_predictions(axis, keep, seed, values, measure, k, center):
+def test_knn_predictions(products, axis, keep, seed, values, measure, k, center):
     users = random_users(seed, values=values)
     model = fit_knn(sf.read(frame(users), feedback="explicit"), axis, measure, keep, k=k, center=center)
     assert_predicts(
@@ -85,7 +99,7 @@ def test_knn_predictions(axis, keep, seed, values, measure, k, center):
 
 @pytest.mark.parametrize(("axis", "keep"), [("users", 0), ("items", 0), ("items", 4)])
 @given(seed=seeds, measure=similarities, k=st.sampled_from([1, 2, 40]), clicks=st.booleans())
-def test_knn_lists(axis, keep, seed, measure, k, clicks):
+def test_knn_lists(products, axis, keep, seed, measure, k, clicks):
     users = random_users(seed, values=(1,) if clicks else (1, 2, 3, 4, 5))
     model = fit_knn(frame(users), axis, measure, keep, k=k)
     if clicks and measure["name"] != "jaccard":
@@ -186,3 +200,14 @@ def test_a_baseline_lists_an_item_by_its_mean_and_its_count():
     assert dict(listed.select("item", "score").rows()) == pytest.approx(
         {"many": 1 + 3 * 15 / 20, "once": 1 + 4 / 6}
     )
+
+
+@pytest.mark.parametrize("name", ["user-knn:k=3", "sf2:k=3"])
+def test_trying_the_nearest_users_first_changes_no_answer(name, monkeypatch):
+    users = random_users(2, users=200, items=12, density=0.6) | {200: {0: 5, 1: 1, 12: 4}, 201: {0: 4, 12: 2}}
+    model, pairs = sf.fit(frame(users), name), [*all_pairs(users), (0, 1)]
+    assert neighbour_search.shortlist_length(model.ratings.rated, 3) < len(users)
+    quick = model.predict(pairs), model.recommend_all(include_seen=True)
+    monkeypatch.setattr(neighbour_search, "shortlist_length", lambda by_user, _: by_user.height)
+    assert model.predict(pairs).equals(quick[0])
+    assert model.recommend_all(include_seen=True).equals(quick[1])
