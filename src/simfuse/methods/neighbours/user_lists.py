@@ -39,7 +39,7 @@ def lists_from_users(
     width, n, centres = by_user.width, lists.items.shape[1], scoring.centres
     sums, votes = np.empty(2 * width, np.float64), np.zeros(width, np.int32)
     touched, scores, keys = np.empty(width + 1, np.uint32), np.empty(width, np.float32), key_buffer(n)
-    counted, nearest = np.empty(width + 1, np.int64), key_buffer(by_user.height)
+    counted, nearest = np.empty(width + 1, np.int64), key_buffer(neighbours.width)
     for row in range(len(lists.lengths)):
         first, end = neighbours.starts[row], neighbours.starts[row + 1]
         similarities, users = neighbours.values[first:end], neighbours.columns[first:end]
