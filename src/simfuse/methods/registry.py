@@ -10,6 +10,7 @@ from typing import Any
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline
+from simfuse.methods.frequency import OwnMostFrequent, RecentBestsellers
 from simfuse.methods.learned_fusion import LearnedFusion
 from simfuse.methods.neighbours.knn import ItemKNN, UserKNN
 from simfuse.methods.neighbours.similarity_fusion import SimilarityFusion
@@ -30,6 +31,8 @@ MODELS: dict[str, Method] = {
     "user-mean": Baseline("user-mean"),
     "item-mean": Baseline("item-mean"),
     "popular": Popular(),
+    "recent-bestsellers": RecentBestsellers(),
+    "own-most-frequent": OwnMostFrequent(),
 }
 
 

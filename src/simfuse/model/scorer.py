@@ -16,7 +16,7 @@ from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.similar_items.item_space import ItemSpace
 from simfuse.methods.summary import Summary, summarise
-from simfuse.runtime.jit import Floats, Mask, Positions, Values
+from simfuse.runtime.jit import Floats, Indices, Mask, Positions, Values
 from simfuse.runtime.memory import require_memory
 
 RankBy = Literal["score", "rating"]
@@ -91,7 +91,7 @@ class Scorer:
             value[known] = self.method.score(self.learned, histories, rows[known], items[known])
         gaps = ~np.isfinite(value)
         newcomer = histories.cells.lengths()[rows[gaps]] == 0
-        shares, _, source = self.summary.filling(histories.aim)
+        shares, _, source = self.filling(histories.aim)
         value[gaps] = np.where(newcomer & known[gaps], shares[items[gaps]], 0.0)
         return Estimates(value, gaps * np.uint8(source))
 
@@ -112,9 +112,15 @@ class Scorer:
             # A share is at most 1, so this puts the filling below all that the method ranked.
             offsets, begun = np.zeros(len(ranked)), np.flatnonzero(ranked)
             offsets[begun] = np.minimum(lists.scores[begun, ranked[begun] - 1], 0.0) - 1
-            shares, order, _ = self.summary.filling(aim)
+            shares, order, _ = self.filling(aim)
             extend(order, shares, offsets, eligible, lists)
         return ranked
+
+    def filling(self, aim: Aim) -> tuple[Floats, Indices, Source]:
+        """What fills a short list: each item's share, the items in that order, and its name."""
+        if aim != "any" and self.method.answers_aims:
+            return self.summary.trending, self.summary.trending_order, Source.TRENDING
+        return self.summary.popularity, self.summary.popular_order, Source.POPULAR
 
     def trace(self, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
         """The method's own account of these pairs. Those that it has no evidence for are left out."""
