@@ -1,8 +1,14 @@
 """The one error that a user's mistake raises, and the hints that go in it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from importlib.util import find_spec
+from inspect import signature
+from typing import ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 _naming_flags = False
 
@@ -36,6 +42,20 @@ def did_you_mean(typed: str, choices: Iterable[str]) -> str:
 
     nearest = process.extractOne(typed, list(choices), scorer=fuzz.ratio, processor=str.casefold)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def suggesting_keywords(call: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Makes a misspelt keyword of a public call an error that names the nearest one."""
+    known = signature(call).parameters.keys() - {"self"}
+
+    @wraps(call)
+    def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        if not known.issuperset(keywords):
+            name = min(keywords.keys() - known)
+            raise SimfuseError(f"{call.__name__} has no option {name!r}.{did_you_mean(name, sorted(known))}")
+        return call(*arguments, **keywords)
+
+    return checked
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -93,3 +93,17 @@ def test_mistakes_exit_with_a_sentence(run, saved, arguments, complaint):
 def test_a_flag_for_matching_is_not_ignored(run, tmp_path):
     done = run("fit", CHOICES, "--groups", PEOPLE, "-o", tmp_path / "model")
     assert done.code == 2 and "add --task match" in done.err
+
+
+def test_lists_for_everyone_say_how_concentrated_they_are(run, tmp_path):
+    likes = [f"{user},{user % 3}" for user in range(3, 60)]
+    (path := tmp_path / "likes.csv").write_text("\n".join(["user,item", *likes]))
+    crowded, balanced = (
+        run("match", path, "--all", "-n", 2),
+        run("match", path, "--all", "-n", 2, "--balance"),
+    )
+    share = crowded.frame["item"].value_counts(sort=True)["count"].head(6).sum() / len(crowded.frame)
+    assert f"The 6 most listed of 60 people fill {share:.0%}" in crowded.err
+    assert "--balance" in crowded.err
+    assert "most listed" in balanced.err
+    assert "--balance" not in balanced.err

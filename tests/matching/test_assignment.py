@@ -66,3 +66,25 @@ def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(assignment, "MOST_PAIRS", 10)
     with pytest.raises(sf.SimfuseError, match="at most 10 pairs"):
         sf.Matcher("popular").fit(simulated(10, 0.5, "likes")).assign()
+
+
+def test_everyone_left_over_is_told_why():
+    answers = [("ann", "xia", 1), ("xia", "ann", 1), ("bob", "xia", 1), ("xia", "bob", 1)]
+    answers += [("cat", "xia", 0), ("dan", "xia", 1), ("eve", "xia", 1), ("fay", "xia", 1)]
+    groups = [("ann", "a", "p", 1), ("bob", "a", "p", 1), ("cat", "a", "p", 1), ("dan", "a", "p", 0)]
+    groups += [("eve", "a", "q", 1), ("xia", "b", "p", 1)]
+    matcher = sf.Matcher().fit(
+        pl.DataFrame(answers, ["user", "item", "rating"], orient="row"),
+        groups=pl.DataFrame(groups, ["user", "group", "pool", "capacity"], orient="row"),
+    )
+    why = dict(matcher.assign().select("user", "why").iter_rows())
+    assert why.pop("ann") is None
+    words = {
+        "bob": "is full",
+        "cat": "said no",
+        "dan": "capacity is 0",
+        "eve": "nobody",
+        "fay": "does not list",
+    }
+    assert why.keys() == words.keys()
+    assert [person for person in words if words[person] not in why[person]] == []

@@ -1,9 +1,9 @@
-"""Looking up pairs, and pairing people off."""
+"""Looking up pairs in a sparse matrix."""
 
 import numpy as np
 
 from simfuse.arrays.sparse import Sparse
-from simfuse.runtime.jit import Indices, Mask, Positions, Values, kernel
+from simfuse.runtime.jit import Positions, Values, kernel
 
 
 @kernel
@@ -21,13 +21,3 @@ def values_at(matrix: Sparse, rows: Positions, columns: Positions) -> Values:
                 high = middle
         values[pair] = matrix.values[low] if low < end and matrix.columns[low] == columns[pair] else np.nan
     return values
-
-
-@kernel
-def pair_off(order: Indices, first: Positions, second: Positions, room: Positions, taken: Mask) -> None:
-    """Go through the pairs in order, and take each whose two people both still have room."""
-    for pair in order:
-        if room[first[pair]] > 0 and room[second[pair]] > 0:
-            room[first[pair]] -= 1
-            room[second[pair]] -= 1
-            taken[pair] = True

@@ -1,7 +1,7 @@
 """`simfuse match`."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import typer
 
@@ -14,7 +14,9 @@ from simfuse.errors import SimfuseError
 
 
 @dataclass(frozen=True)
-class _Listing:
+class _MatchListFlags:
+    HELP_PANEL: ClassVar[str] = "Lists"
+
     balance: bool = flag("Spread attention, so that a few people do not head every list.", default=False)
     include_seen: bool = flag(
         "Also list pairs that are already answered, short of a plain no.", default=False
@@ -23,7 +25,7 @@ class _Listing:
 
 def match(
     source: Source,
-    listing: _Listing,
+    listing: _MatchListFlags,
     matching: MatchFlags,
     output: Output,
     fitting: Fitting,
@@ -66,10 +68,13 @@ def match(
         found = matcher.score(pairs, strict=strict)
     elif everyone:
         found = matcher.match_all(n, **vars(listing))
+        say(matcher.concentration(found).describe(listing.balance))
     else:
         typed = strict or history is None
         found = matcher.match(user, n, history=history or liked or None, strict=typed, **vars(listing))
     emit(found, output)
     if assign:
         left = found["score"].null_count()
-        say(f"Pairs: {len(found) - left:,}. Left over, in the rows without a partner: {left:,}.")
+        say(
+            f"Pairs: {len(found) - left:,}. Left over, in the rows without a partner, which say why: {left:,}."
+        )

@@ -1,14 +1,17 @@
 """One assignment for everyone. Both people see the same score, so taking the best pairs first is stable."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from simfuse.arrays.pairs import pair_off
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
+from simfuse.matching.groups import LEFT_OUT, Places
 from simfuse.matching.scale import NO, YES
 from simfuse.matching.sides import Sides
 from simfuse.runtime.executor import blocks_by_cost
-from simfuse.runtime.jit import Positions
+from simfuse.runtime.jit import Indices, Mask, Offsets, Positions, kernel
 from simfuse.runtime.memory import require_memory
 
 MOST_PAIRS = 50_000_000
@@ -16,41 +19,80 @@ _PAIRS_AT_ONCE = 4_000_000
 _BYTES_PER_PAIR = 24
 
 
-def assign(sides: Sides, excluded: pl.DataFrame) -> tuple[Positions, Positions]:
-    """The pairs taken, as positions on the two sides. Every allowed pair is scored."""
+class Assignment(NamedTuple):
+    """People are numbered through both sides: the users, and then the others if they have ids of their own."""
+
+    firsts: Positions  # the pairs taken, as positions on the two sides
+    seconds: Positions
+    allowed: Offsets  # for each person, how many the groups and exclusions let them meet
+    willing: Offsets  # and in how many of those pairs neither said no
+
+
+def assign(sides: Sides, excluded: pl.DataFrame) -> Assignment:
+    """Every allowed pair is scored."""
     count = int(sides.reach.sum()) // (2 if sides.shared else 1)
     if count > MOST_PAIRS:
         raise SimfuseError(
             f"An assignment weighs at most {MOST_PAIRS:,} pairs, and these people make {count:,}: "
-            "split them into smaller rounds, with a pool column in --groups."
+            f"split them into smaller rounds, with a pool column in {option('groups')}."
         )
     require_memory(_BYTES_PER_PAIR * count, f"An assignment among {count:,} pairs")
+    offset = sides.first_other
+    room = np.append(sides.users.capacity[:offset], sides.others.capacity)
+
+    def pairs_of_each(firsts: Positions, seconds: Positions) -> Offsets:
+        return np.bincount(firsts, minlength=len(room)) + np.bincount(seconds + offset, minlength=len(room))
+
     taking_part = present(sides, excluded)
     firsts, seconds, keys = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, np.uint64)
-    size = 0
+    allowed, size = np.zeros(len(room), np.int64), 0
     for block in blocks_by_cost(sides.reach[taking_part], _PAIRS_AT_ONCE):
         people = taking_part[block]
         asked = sides.forward.people_at(people)
         rows, items = sides.candidates(asked, sides.rules(asked, excluded, include_seen=True), None)
         once = people[rows] < items if sides.shared else slice(None)
         pairs = sides.score(asked, rows[once], items[once])
+        allowed += pairs_of_each(people[pairs.rows], pairs.items)
         pairs = pairs.take((pairs.forward.verdicts != NO) & (pairs.backward.verdicts != NO))
         mutual = (pairs.forward.verdicts == YES) & (pairs.backward.verdicts == YES)
-        place = slice(size, size := size + len(pairs.rows))
+        place = slice(size, size + len(pairs.rows))
         firsts[place], seconds[place] = people[pairs.rows], pairs.items
         # One key orders by score, then a mutual yes first, then by id, and names the pair in its low half.
         merit = pairs.scores().view(np.uint32) << 1 | mutual
-        keys[place] = (~merit).astype(np.uint64) << 32 | np.arange(place.start, size, dtype=np.uint64)
-    keys[:size].sort()
-    offset = 0 if sides.shared else len(sides.askers.capacity)
-    room = np.append(sides.askers.capacity[:offset], sides.others.capacity)
-    taken = np.zeros(count, bool)
-    pair_off(keys[:size].astype(np.uint32), firsts, seconds[:size] + np.int32(offset), room, taken)
-    return firsts[taken], seconds[taken]
+        keys[place] = (~merit).astype(np.uint64) << 32 | np.arange(place.start, place.stop, dtype=np.uint64)
+        size = place.stop
+    firsts, seconds, keys = firsts[:size], seconds[:size], keys[:size]
+    keys.sort()
+    taken = np.zeros(size, bool)
+    _pair_off(keys.astype(np.uint32), firsts, seconds + np.int32(offset), room, taken)
+    return Assignment(firsts[taken], seconds[taken], allowed, pairs_of_each(firsts, seconds))
 
 
 def present(sides: Sides, excluded: pl.DataFrame) -> Positions:
-    """The askers who are neither forgotten nor excluded outright."""
+    """The users who are neither forgotten nor excluded outright."""
     if sides.shared:
         return np.flatnonzero(sides.available(excluded)).astype(np.int32)
     return np.setdiff1d(np.arange(len(sides.reach)), sides.forward.model.recent.hidden).astype(np.int32)
+
+
+def why_left_over(found: Assignment, places: Places, people: NDArray[np.integer], offset: int) -> pl.Series:
+    """A sentence for each of these people of one side, whose numbers start at `offset`."""
+    reasons = {
+        "the groups file does not list them": places.pool[people] == LEFT_OUT,
+        "their capacity is 0": places.capacity[people] == 0,
+        "the groups and exclusions leave nobody for them to meet": found.allowed[people + offset] == 0,
+        "with everyone whom they may meet, one of the two said no": found.willing[people + offset] == 0,
+    }
+    # Had anyone open to them had room left, the pair would have been taken.
+    otherwise = "everyone open to them is full, with pairs that score at least as high"
+    return pl.Series("why", np.select(list(reasons.values()), list(reasons), otherwise), pl.String)
+
+
+@kernel
+def _pair_off(order: Indices, first: Positions, second: Positions, room: Positions, taken: Mask) -> None:
+    """Go through the pairs in order, and take each whose two people both still have room."""
+    for pair in order:
+        if room[first[pair]] > 0 and room[second[pair]] > 0:
+            room[first[pair]] -= 1
+            room[second[pair]] -= 1
+            taken[pair] = True

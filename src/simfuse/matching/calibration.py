@@ -47,9 +47,9 @@ class Calibration(NamedTuple):
 
 
 def fit_calibrated(
-    method: Method, ratings: Ratings, scale: Scale, circles: NDArray[Any]
+    method: Method, ratings: Ratings, scale: Scale, cohorts: NDArray[Any]
 ) -> tuple[Scorer, Calibration]:
-    """The fitted method and its calibration. A stranger comes from the same circle as the person liked."""
+    """The fitted method and its calibration. A stranger comes from the cohort of the person liked."""
     if scale.kind == "ratings":
         return Scorer.fit(method, ratings), Calibration(np.empty(0), np.empty(0))
     share = _HELD_ANSWERS / max(len(ratings), 1)
@@ -59,7 +59,7 @@ def fit_calibrated(
     evidence, votes = [np.empty((prior.shape[1], 0))], [np.empty(0)]
     for held in folds:
         rest = replace(ratings, interactions=ratings.interactions.where(~held))
-        rows, items, cast = _questions(ratings, held, circles)
+        rows, items, cast = _questions(ratings, held, cohorts)
         if len(rows) and len(rest.rated.values):
             scorer = Scorer.fit(method, rest)
             asked, places = np.unique(rows, return_inverse=True)
@@ -74,7 +74,7 @@ def fit_calibrated(
     return scorer, Calibration(weights, _appeal(ratings), unit)
 
 
-def _questions(ratings: Ratings, held: Mask, circles: NDArray[Any]) -> tuple[Positions, Positions, Floats]:
+def _questions(ratings: Ratings, held: Mask, cohorts: NDArray[Any]) -> tuple[Positions, Positions, Floats]:
     """The held-out pairs in order of row, and how much each counts: for a yes if above 0, and else against."""
     answers = answers_in(ratings.interactions.where(held))
     answers = answers.where(~np.isnan(answers.values))
@@ -85,16 +85,16 @@ def _questions(ratings: Ratings, held: Mask, circles: NDArray[Any]) -> tuple[Pos
     )
     if ratings.explicit or len(rows) == 0:
         return rows, items, votes
-    starts, members = group(circles, int(circles.max()) + 1)
-    circle = np.repeat(circles[items], _STRANGERS)
-    drawn = members[np.random.default_rng(0).integers(starts[circle], starts[circle + 1])]
-    askers, strangers = np.repeat(rows, _STRANGERS), drawn.astype(np.int32)
-    fair = np.isnan(values_at(ratings.cells, askers, strangers))
+    starts, members = group(cohorts, int(cohorts.max()) + 1)
+    cohort = np.repeat(cohorts[items], _STRANGERS)
+    drawn = members[np.random.default_rng(0).integers(starts[cohort], starts[cohort + 1])]
+    users, strangers = np.repeat(rows, _STRANGERS), drawn.astype(np.int32)
+    fair = np.isnan(values_at(ratings.cells, users, strangers))
     if ratings.users is ratings.items:
-        fair &= askers != strangers
+        fair &= users != strangers
     # Someone with many likes draws many strangers, but has no more of them to pass over than anyone else.
-    against = np.diff(starts)[circle] / np.maximum(ratings.cells.lengths()[askers], 1)
-    rows, items = np.append(rows, askers[fair]), np.append(items, strangers[fair])
+    against = np.diff(starts)[cohort] / np.maximum(ratings.cells.lengths()[users], 1)
+    rows, items = np.append(rows, users[fair]), np.append(items, strangers[fair])
     order = np.argsort(rows, kind="stable")
     return rows[order], items[order], np.append(votes, -against[fair] / against.mean())[order]
 

@@ -48,9 +48,9 @@ class Direction:
     calibration: Calibration
 
     @classmethod
-    def fit(cls, method: Method, ratings: Ratings, circles: NDArray[Any]) -> "Direction":
+    def fit(cls, method: Method, ratings: Ratings, cohorts: NDArray[Any]) -> "Direction":
         scale = Scale.of(ratings)
-        scorer, calibration = fit_calibrated(method, ratings, scale, circles)
+        scorer, calibration = fit_calibrated(method, ratings, scale, cohorts)
         return cls(Model(scorer, ratings), scale, calibration)
 
     def to_tree(self) -> Tree:
@@ -81,7 +81,9 @@ class Direction:
         said, items = self.answers(who, rows, whom, columns), whom.histories.own[columns]
         starts, order = sparse.group(rows, len(who.ids))
         blocks = blocks_by_cost(np.diff(starts) + _HISTORY_COST, _PAIRS_PER_BLOCK)
-        job = _Job(self.scale, self.calibration, self.model.scorer, who.histories, starts, order, items, said)
+        job = _PreferenceJob(
+            self.scale, self.calibration, self.model.scorer, who.histories, starts, order, items, said
+        )
         found = Preferences(np.empty(len(rows), np.float32), np.empty(len(rows), np.int8))
         for block, part in zip(blocks, map_blocks(_prefer, job, blocks, "Scoring pairs"), strict=True):
             pairs = order[starts[block.start] : starts[block.stop]]
@@ -138,7 +140,7 @@ def pattern(rows: NDArray[Any], columns: NDArray[Any], height: int, width: int) 
     return Sparse(starts, (keys % width).astype(np.uint32), np.ones(len(keys), np.float32), width)
 
 
-class _Job(NamedTuple):
+class _PreferenceJob(NamedTuple):
     scale: Scale
     calibration: Calibration
     scorer: Scorer
@@ -149,7 +151,7 @@ class _Job(NamedTuple):
     said: Values
 
 
-def _prefer(job: _Job, block: slice) -> Preferences:
+def _prefer(job: _PreferenceJob, block: slice) -> Preferences:
     scale, histories, starts = job.scale, job.histories.take(block), job.starts[block.start : block.stop + 1]
     pairs = job.order[starts[0] : starts[-1]]
     rows = np.repeat(np.arange(len(histories), dtype=np.int32), np.diff(starts))

@@ -8,7 +8,7 @@ import polars as pl
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
 from simfuse.matching.groups import members, read_groups, sided
 from simfuse.matching.scale import rank_strengths
 
@@ -60,10 +60,9 @@ class Entries:
         answers, reverse, groups = self.answers, self.reverse, self.groups
 
         def listed(side: str) -> Ids:
-            rows = (
-                NO_EXCLUSIONS if groups is None else groups if reverse is None else groups.filter(group=side)
-            )
-            return Ids(rows["user"])
+            if groups is None:
+                return Ids(pl.Series(dtype=pl.String))
+            return Ids((groups if reverse is None else groups.filter(group=side))["user"])
 
         if reverse is None:
             people = _union(answers.users, answers.items, listed("user"))
@@ -86,7 +85,9 @@ def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings
     from simfuse.io.read import read
 
     if rank_col is not None and reading.get("rating_col") is not None:
-        raise SimfuseError("Give --rank-col for ranks or --rating-col for ratings, not both.")
+        raise SimfuseError(
+            f"Give {option('rank_col')} for ranks or {option('rating_col')} for ratings, not both."
+        )
     if rank_col is None:
         return read(source, **reading)
     ratings = read(source, **reading | {"rating_col": rank_col, "feedback": "explicit"})
@@ -135,5 +136,7 @@ def _moved(ratings: Ratings, users: Ids, items: Ids) -> Ratings:
     times, shape = None if times is None else times[kept], (len(users), len(items))
     moved = Interactions.of(rows[kept], columns[kept], events.values[kept], times, shape, ratings.feedback)
     if len(moved.rated.values) == 0:
-        raise SimfuseError("Nobody has answered anyone else: if each side has its own ids, add --reverse.")
+        raise SimfuseError(
+            f"Nobody has answered anyone else: if each side has its own ids, add {option('reverse')}."
+        )
     return replace(ratings, users=users, items=items, interactions=moved)

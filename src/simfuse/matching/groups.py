@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.ids import Ids, as_ids
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
 from simfuse.io.table import read_table
 from simfuse.runtime.jit import Mask, Positions
 
@@ -65,7 +65,7 @@ def sided(groups: pl.DataFrame, first: Ids, second: Ids) -> pl.DataFrame:
         parts = [(name or ({"user", "item"} - named).pop(), rows) for name, rows in parts]
     if len({name for name, _ in parts} - {None}) < len(parts):
         raise SimfuseError(
-            "With --reverse, the groups must say whose id each is: call the group of the main file's "
+            f"With {option('reverse')}, the groups must say whose id each is: call the group of the main file's "
             "first column user, and the other group item."
         )
     return pl.concat([members(rows).with_columns(group=pl.lit(name)) for name, rows in parts])
@@ -115,8 +115,8 @@ class Places:
         """A number for each person that those of the same pool and group share."""
         return self.pool.astype(np.int64) << 32 | self.group
 
-    def circles(self) -> NDArray[Any]:
-        """The `keys`, counted from 0."""
+    def cohorts(self) -> NDArray[Any]:
+        """A cohort is those of one pool and group. Each person's, counted from 0."""
         return np.unique(self.keys(), return_inverse=True)[1]
 
     def guess(self, answered: Sparse, groups: NDArray[Any]) -> tuple[Positions, Positions]:

@@ -16,23 +16,23 @@ _MOST_ROUNDS = 200
 _SETTLED = 1e-4
 
 
-def settle(pairs: Scored, asker_capacity: Positions, capacity: Positions) -> Floats:
+def settle(pairs: Scored, user_capacity: Positions, capacity: Positions) -> Floats:
     """B for each person on the other side: the more they are in demand, the lower it is."""
     from scipy.sparse import csr_array
 
-    gains = csr_array((_gains(pairs), (pairs.rows, pairs.items)), (len(asker_capacity), len(capacity)))
+    gains = csr_array((_gains(pairs), (pairs.rows, pairs.items)), (len(user_capacity), len(capacity)))
     offered = np.ones(len(capacity))
     for _ in range(_MOST_ROUNDS):
-        previous, offered = offered, _weights(gains.T @ _weights(gains @ offered, asker_capacity), capacity)
+        previous, offered = offered, _weights(gains.T @ _weights(gains @ offered, user_capacity), capacity)
         if np.allclose(offered, previous, _SETTLED, 0):
             break
     return offered
 
 
-def shares(pairs: Scored, asker_capacity: Positions, offered: Floats) -> Values:
-    """A K B for each pair. An asker's A follows from their own pairs, so one list needs nobody else's."""
+def shares(pairs: Scored, user_capacity: Positions, offered: Floats) -> Values:
+    """A K B for each pair. A user's A follows from their own pairs, so one list needs nobody else's."""
     demand = _gains(pairs) * offered[pairs.items]
-    asking = _weights(np.bincount(pairs.rows, demand, len(asker_capacity)), asker_capacity)
+    asking = _weights(np.bincount(pairs.rows, demand, len(user_capacity)), user_capacity)
     return (asking[pairs.rows] * demand).astype(np.float32)
 
 

@@ -1,22 +1,23 @@
 """Matches that both sides want."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from simfuse.data.ids import Ids, id_text
 from simfuse.data.ratings import Ratings
-from simfuse.errors import SimfuseError, did_you_mean
+from simfuse.errors import SimfuseError, option, suggesting_keywords
 from simfuse.io.values import as_written
 from simfuse.matching import assignment, market
+from simfuse.matching.concentration import Concentration
 from simfuse.matching.direction import Direction
 from simfuse.matching.entries import Entries, read_excluded
 from simfuse.matching.groups import LEFT_OUT, Places
 from simfuse.matching.revision import revised, unmentioned
 from simfuse.matching.scale import NO, YES, rank_strengths
-from simfuse.matching.sides import Rules, Scored, Sides
+from simfuse.matching.sides import MatchRules, Scored, Sides
 from simfuse.methods import registry, settings
 from simfuse.methods.base import Method
 from simfuse.model import model_file, people
@@ -25,33 +26,25 @@ from simfuse.model.model import Model
 from simfuse.model.people import People
 from simfuse.model.recent import Recent
 from simfuse.runtime.executor import using
-from simfuse.runtime.jit import Floats
+from simfuse.runtime.jit import Floats, Mask
 
 CANDIDATES = 50
 
 
-@dataclass(frozen=True, kw_only=True)
-class MatchOptions:
-    """The keywords of `Matcher.match` and `Matcher.match_all`."""
+RankMatchesBy = Literal["score", "forward"]
 
-    balance: bool = False
-    include_seen: bool = False
-    exclude: Any = None  # people, or pairs
-    rank_by: Literal["score", "forward"] = "score"  # forward makes one-sided lists
 
-    @classmethod
-    def of(cls, keywords: dict[str, Any]) -> "MatchOptions":
-        for name in keywords.keys() - cls.__annotations__.keys():
-            raise SimfuseError(f"Matches have no option {name!r}.{did_you_mean(name, cls.__annotations__)}")
-        options = cls(**keywords)
-        settings.checked("rank_by", options.rank_by, cls.__annotations__["rank_by"])
-        return options
+class _MatchOptions(NamedTuple):
+    balance: bool
+    include_seen: bool
+    exclude: Any
+    rank_by: RankMatchesBy
 
 
 class Matcher:
     """Ranks people by the harmonic mean of how much each wants the other, over any model.
 
-    In a large market, a list is drawn from the asker's `candidates` favourites and from their admirers.
+    In a large market, a list is drawn from the user's `candidates` favourites and from their admirers.
     """
 
     def __init__(
@@ -62,34 +55,108 @@ class Matcher:
         self._fitted: tuple[Entries, Sides] | None = None
         self._markets: dict[str, Floats] = {}
 
-    def fit(self, data: Any, *, threads: int | None = None, cluster: Any = None, **options: Any) -> Self:
-        """Learn from who answered whom. The options are `groups`, `reverse`, `rank_col`, `exclude` and reading's."""
+    def fit(
+        self,
+        data: Any,
+        *,
+        groups: Any = None,
+        reverse: Any = None,
+        rank_col: str | int | None = None,
+        exclude: Any = None,
+        threads: int | None = None,
+        cluster: Any = None,
+        **reading: Any,
+    ) -> Self:
+        """Learn from who answered whom.
+
+        Args:
+            data: A file or frame in which both id columns name people.
+            groups: `user`, `group`, and optionally `pool` and `capacity`. People match across groups, within a pool.
+            reverse: The other side's answers, if it has ids of its own.
+            rank_col: The column of ranked choices, where 1 is best.
+            exclude: People, or pairs of people, who are never matched.
+            reading: The options of `simfuse.read`.
+
+        >>> matcher = Matcher().fit("choices.csv", rank_col="rank", groups="people.csv")
+        """
         with using(threads, cluster):
-            entries = (data if isinstance(data, Entries) else Entries.read(data, **options)).aligned()
-            askers, others = _places(entries)
-            if not np.isin(askers.pool[askers.pool != LEFT_OUT], others.pool).any():
+            if not isinstance(data, Entries):
+                data = Entries.read(data, groups, reverse, rank_col, exclude, **reading)
+            entries = data.aligned()
+            users, others = _places(entries)
+            if not np.isin(users.pool[users.pool != LEFT_OUT], others.pool).any():
                 raise SimfuseError("No pool has people of both sides: list both in the groups file.")
-            forward = backward = Direction.fit(self.method, entries.answers, others.circles())
+            forward = backward = Direction.fit(self.method, entries.answers, others.cohorts())
             if entries.reverse is not None:
-                backward = Direction.fit(self.method, entries.reverse, askers.circles())
-        self._fitted, self._markets = (entries, Sides(forward, backward, askers, others)), {}
+                backward = Direction.fit(self.method, entries.reverse, users.cohorts())
+        self._fitted, self._markets = (entries, Sides(forward, backward, users, others)), {}
         return self
 
+    @suggesting_keywords
     def match(
-        self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False, **options: Any
+        self,
+        user: Any = None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        balance: bool = False,
+        include_seen: bool = False,
+        exclude: Any = None,
+        rank_by: RankMatchesBy = "score",
+        strict: bool = False,
     ) -> pl.DataFrame:
-        """The n best matches for one person, for a list of people, or for a newcomer with a `history`.
+        """The n best matches for one person, for a list of people, or for a newcomer.
 
-        The options are `balance`, `include_seen`, `exclude`, and `rank_by="forward"` for one-sided lists.
+        Args:
+            history: A newcomer's answers: `{person: rating}`, or a list of people whom they like.
+            balance: Spread attention, so that a few people do not head every list.
+            include_seen: Also list pairs that are already answered, short of a plain no.
+            exclude: People, or pairs of people, to leave out.
+            rank_by: "forward" makes one-sided lists.
+            strict: Raise an error for an unknown id, instead of treating it as a newcomer.
+
+        >>> matcher.match("mentee02", n=3, balance=True)
         """
-        return self._lists(self._asked(user, history, strict), n, False, MatchOptions.of(options))
+        options = _MatchOptions(balance, include_seen, exclude, rank_by)
+        return self._lists(self._asked(user, history, strict), n, False, options)
 
+    @suggesting_keywords
     def match_all(
-        self, n: int = 10, *, threads: int | None = None, cluster: Any = None, **options: Any
+        self,
+        n: int = 10,
+        *,
+        balance: bool = False,
+        include_seen: bool = False,
+        exclude: Any = None,
+        rank_by: RankMatchesBy = "score",
+        threads: int | None = None,
+        cluster: Any = None,
     ) -> pl.DataFrame:
-        """`match` for everyone."""
+        """`match` for everyone.
+
+        >>> matcher.concentration(matcher.match_all(n=5)).share
+        """
         with using(threads, cluster):
-            return self._lists(self._everyone(), n, True, MatchOptions.of(options))
+            return self._lists(
+                self._everyone(), n, True, _MatchOptions(balance, include_seen, exclude, rank_by)
+            )
+
+    def concentration(self, lists: pl.DataFrame) -> Concentration:
+        """How far a few people fill these lists. `describe()` puts it in words."""
+        people, sides = self.ratings.items, self.sides
+        times_listed = np.bincount(people.locate(lists["item"]), minlength=len(people))
+        return Concentration.of(
+            times_listed[sides.available(self.entries.excluded) & (sides.others.pool != LEFT_OUT)]
+        )
+
+    def open_to(self, asked: People) -> Mask:
+        """Whom the matching rules let this one person be offered, answered or not."""
+        everyone = np.arange(len(self.ratings.items), dtype=np.int32)
+        allowed = self._rules(asked, None, include_seen=True).allow(np.zeros_like(everyone), everyone)
+        answered = self.sides.backward.admirers(asked).columns.astype(np.int32)
+        replies = self.sides.score(asked, np.zeros_like(answered), answered).backward
+        allowed[answered[replies.verdicts == NO]] = False
+        return allowed
 
     def score(self, pairs: Any, *, strict: bool = False) -> pl.DataFrame:
         """Both directions and their harmonic mean for each row of a frame, file or list, in order."""
@@ -118,13 +185,15 @@ class Matcher:
         return self._titled(_frame(asked.ids, self.ratings.items.values, pairs.take(best_first)))
 
     def assign(self, *, exclude: Any = None) -> pl.DataFrame:
-        """A stable assignment within capacities: a row for each pair, then one for each person left over."""
+        """A stable assignment within capacities: a row for each pair, then each person left over, with `why`."""
         if any(self.ratings.users.find(name) < 0 for name in self.recent.events):
             return self.refit().assign(exclude=exclude)  # so that new people take part
-        sides, excluded, users, items = self.sides, self._excluded(exclude), *self._ids()
-        firsts, seconds = assignment.assign(sides, excluded)
+        sides, excluded = self.sides, self._excluded(exclude)
+        users, items = self._ids()
+        found = assignment.assign(sides, excluded)
+        firsts, seconds = found.firsts, found.seconds
         if sides.shared:  # the group that the file names first goes in the first column
-            turned = sides.askers.group[firsts] > sides.askers.group[seconds]
+            turned = sides.users.group[firsts] > sides.users.group[seconds]
             firsts, seconds = np.where(turned, seconds, firsts), np.where(turned, firsts, seconds)
         paired, rows = np.unique(firsts, return_inverse=True)
         asked = sides.forward.people_at(paired)
@@ -132,11 +201,13 @@ class Matcher:
         frames = [_frame(asked.ids, items.values, pairs.take(np.lexsort((seconds, -pairs.scores(), firsts))))]
         taken = np.append(firsts, seconds) if sides.shared else firsts
         left = np.setdiff1d(assignment.present(sides, excluded), taken)
-        frames.append(users.take(left).to_frame("user"))
+        why = assignment.why_left_over(found, sides.users, left, 0)
+        frames.append(pl.DataFrame([users.take(left, "user"), why]))
         if not sides.shared:
             left = np.setdiff1d(np.flatnonzero(sides.available(excluded)), seconds)
-            frames.append(items.take(left).to_frame("item"))
-        return self._titled(pl.concat(frames, how="diagonal"))
+            why = assignment.why_left_over(found, sides.others, left, sides.first_other)
+            frames.append(pl.DataFrame([items.take(left, "item"), why]))
+        return self._titled(pl.concat(frames, how="diagonal")).select(pl.exclude("why"), "why")
 
     def explain(self, user: Any, item: Any, *, history: Any = None, strict: bool = False) -> pl.DataFrame:
         """What lies behind `forward` and behind `backward`. Each direction's contributions sum to it."""
@@ -155,9 +226,11 @@ class Matcher:
         """The same matcher as the people of the `reverse` file see it. The two share their events."""
         sides, entries = self.sides, self.entries
         if entries.reverse is None:
-            raise SimfuseError("There is only one set of people here: another side needs --reverse.")
+            raise SimfuseError(
+                f"There is only one set of people here: another side needs {option('reverse')}."
+            )
         turned = Matcher(self.method, candidates=self.candidates)
-        turned._fitted = entries.turned(), Sides(sides.backward, sides.forward, sides.others, sides.askers)
+        turned._fitted = entries.turned(), Sides(sides.backward, sides.forward, sides.others, sides.users)
         return turned
 
     def with_rules(self, *, exclude: Any = None, candidates: int | None = None) -> "Matcher":
@@ -256,7 +329,7 @@ class Matcher:
     def notes(self) -> list[str]:
         """How the files were read, and who can meet nobody."""
         sides, ids = self.sides, self._ids()
-        missing = [ids[0].take(np.flatnonzero(sides.askers.pool == LEFT_OUT))]
+        missing = [ids[0].take(np.flatnonzero(sides.users.pool == LEFT_OUT))]
         missing += [] if sides.shared else [ids[1].take(np.flatnonzero(sides.others.pool == LEFT_OUT))]
         return self.entries.notes + [
             f"The groups file lacks {len(left):,} of the people, such as {left[0]!r}, so they get no matches."
@@ -299,11 +372,11 @@ class Matcher:
         stored = self.entries.excluded
         return stored if exclude is None else pl.concat([stored, read_excluded(exclude)])
 
-    def _rules(self, asked: People, exclude: Any, include_seen: bool) -> Rules:
+    def _rules(self, asked: People, exclude: Any, include_seen: bool) -> MatchRules:
         return self.sides.rules(asked, self._excluded(exclude), include_seen)
 
     def _offers(self, asked: People, n: int, exclude: Any, include_seen: bool) -> Scored:
-        """The scored candidates, less those who turned the asker down."""
+        """The scored candidates, less those who turned the user down."""
         rules = self._rules(asked, exclude, include_seen)
         pairs = self.sides.score(asked, *self.sides.candidates(asked, rules, max(n, self.candidates)))
         refused = pairs.backward.values == 0 if include_seen else pairs.backward.verdicts == NO
@@ -319,7 +392,8 @@ class Matcher:
             self._markets[name] = market.settle(pairs, sides.capacities(asked), sides.others.capacity)
         return self._markets[name]
 
-    def _lists(self, asked: People, n: int, everyone: bool, options: MatchOptions) -> pl.DataFrame:
+    def _lists(self, asked: People, n: int, everyone: bool, options: _MatchOptions) -> pl.DataFrame:
+        settings.checked("rank_by", options.rank_by, RankMatchesBy)
         n = checked_length(n, len(self.ratings.items))
         pairs = self._offers(asked, n, options.exclude, options.include_seen)
         merits = pairs.scores() if options.rank_by == "score" else pairs.forward.values

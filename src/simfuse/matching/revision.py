@@ -18,7 +18,7 @@ from simfuse.model.people import people_in
 
 def revised(entries: Entries, sides: Sides) -> Entries:
     """Those forgotten leave both columns, the groups and the titles. New people join the groups."""
-    turned = Sides(sides.backward, sides.forward, sides.others, sides.askers)
+    turned = Sides(sides.backward, sides.forward, sides.others, sides.users)
     users, items = _forgotten(sides.forward), _forgotten(sides.backward)
     groups = entries.groups
     if groups is not None:

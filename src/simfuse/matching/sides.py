@@ -1,4 +1,4 @@
-"""The two sides of a market as the askers see it: who is worth scoring for whom, and the scores."""
+"""The two sides of a market as the users see it: who is worth scoring for whom, and the scores."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +27,7 @@ _BYTES_PER_PAIR = 80
 
 
 class Scored(NamedTuple):
-    """Pairs of an asker's row and a position on the other side."""
+    """Pairs of a user's row and a position on the other side."""
 
     rows: Positions
     items: Positions
@@ -46,8 +46,8 @@ class Scored(NamedTuple):
         return scores
 
 
-class Rules(NamedTuple):
-    """What keeps a batch of askers from the other side."""
+class MatchRules(NamedTuple):
+    """What keeps a batch of users from the other side."""
 
     pools: Positions
     groups: Positions
@@ -59,7 +59,7 @@ class Rules(NamedTuple):
         meet = self.others.meets(self.pools[rows], self.groups[rows], items) & self.available[items]
         return meet & np.isnan(values_at(self.banned, rows, items))
 
-    def take(self, rows: slice) -> "Rules":
+    def take(self, rows: slice) -> "MatchRules":
         return self._replace(pools=self.pools[rows], groups=self.groups[rows], banned=self.banned.take(rows))
 
 
@@ -69,33 +69,38 @@ class Sides:
 
     forward: Direction
     backward: Direction
-    askers: Places
+    users: Places
     others: Places
 
     @property
     def shared(self) -> bool:
         return self.forward is self.backward
 
+    @property
+    def first_other(self) -> int:
+        """Where the other side's numbers start, when the people of both sides are numbered as one."""
+        return 0 if self.shared else len(self.users.pool)
+
     @cached_property
     def reach(self) -> Offsets:
-        """How many people the groups let each asker meet."""
-        askers, others = self.askers, self.others
-        in_pool = _occurrences(askers.pool, others.pool) - _occurrences(askers.keys(), others.keys())
-        return np.where(askers.pool == LEFT_OUT, 0, in_pool)
+        """How many people the groups let each user meet."""
+        users, others = self.users, self.others
+        in_pool = _occurrences(users.pool, others.pool) - _occurrences(users.keys(), others.keys())
+        return np.where(users.pool == LEFT_OUT, 0, in_pool)
 
     def places_of(self, asked: People) -> tuple[Positions, Positions]:
-        """Each asker's pool and group. A newcomer's are guessed from their answers."""
-        own, askers = asked.histories.own, self.askers
-        pools, groups, new = askers.pool[own], askers.group[own], np.flatnonzero(own < 0)
+        """Each user's pool and group. A newcomer's are guessed from their answers."""
+        own, users = asked.histories.own, self.users
+        pools, groups, new = users.pool[own], users.group[own], np.flatnonzero(own < 0)
         if len(new):
-            possible = np.flatnonzero(np.bincount(askers.group[askers.pool != LEFT_OUT], minlength=1))
+            possible = np.flatnonzero(np.bincount(users.group[users.pool != LEFT_OUT], minlength=1))
             answered = answers_in(asked.histories.interactions).take(new)
             pools[new], groups[new] = self.others.guess(answered, possible)
         return pools, groups
 
     def capacities(self, asked: People) -> Positions:
         own = asked.histories.own
-        return np.where(own >= 0, self.askers.capacity[own], np.int32(1))
+        return np.where(own >= 0, self.users.capacity[own], np.int32(1))
 
     def available(self, excluded: pl.DataFrame) -> Mask:
         """Who on the other side may be offered at all."""
@@ -105,26 +110,28 @@ class Sides:
         available[barred[barred >= 0]] = available[self.backward.model.recent.hidden] = False
         return available
 
-    def rules(self, asked: People, excluded: pl.DataFrame, include_seen: bool) -> Rules:
+    def rules(self, asked: People, excluded: pl.DataFrame, include_seen: bool) -> MatchRules:
         own, people = asked.histories.own, self.forward.model.ratings.items
         banned: list[tuple[Any, Any]] = [(np.arange(len(own)), own if self.shared else np.full(len(own), -1))]
         if not include_seen:
             answered = answers_in(asked.histories.interactions)
             banned.append((answered.rows(), answered.columns.astype(np.int32)))
         pools, groups = self.places_of(asked)
-        for asker, other in [("user", "item"), ("item", "user")][: 1 + self.shared] if len(excluded) else ():
-            named = excluded.join(numbered(asked, asker), on=asker)
-            pools[named.filter(pl.col(other).is_null())["row"].to_numpy()] = LEFT_OUT
+        if len(excluded):
+            if self.shared:  # an exclusion holds in both directions
+                excluded = pl.concat([excluded, excluded.select(user="item", item="user")])
+            named = excluded.join(numbered(asked, "user"), on="user")
+            pools[named.filter(pl.col("item").is_null())["row"].to_numpy()] = LEFT_OUT
             pairs = named.drop_nulls()
-            banned.append((pairs["row"].to_numpy(), people.locate(pairs[other])))
+            banned.append((pairs["row"].to_numpy(), people.locate(pairs["item"])))
         rows, items = map(np.concatenate, zip(*banned, strict=True))
         barred = pattern(rows, items, len(own), len(people))
-        return Rules(pools, groups, self.others, self.available(excluded), barred)
+        return MatchRules(pools, groups, self.others, self.available(excluded), barred)
 
-    def candidates(self, asked: People, rules: Rules, size: int | None) -> tuple[Positions, Positions]:
+    def candidates(self, asked: People, rules: MatchRules, size: int | None) -> tuple[Positions, Positions]:
         """The pairs worth scoring, in order: all that are allowed, in a small market or without a `size`.
 
-        Otherwise they are each asker's `size` favourites by the model, and everyone who has answered them.
+        Otherwise they are each user's `size` favourites by the model, and everyone who has answered them.
         """
         width, count = len(rules.available), len(asked.ids)
         if size is None or self.reach.sum() <= SMALL_MARKET:
@@ -137,9 +144,9 @@ class Sides:
         order = np.lexsort((rules.groups, rules.pools)).astype(np.int32)
         edges = np.flatnonzero(np.diff(rules.pools[order]) | np.diff(rules.groups[order])) + 1
         blocks = [
-            circle[block]
-            for circle in np.split(order, edges)
-            for block in blocks_of(len(circle), scorer.method.lists_per_block)
+            cohort[block]
+            for cohort in np.split(order, edges)
+            for block in blocks_of(len(cohort), scorer.method.lists_per_block)
         ]
         admirers = self.backward.admirers(asked) if size < width else sparse.empty(count, width)
         search = _Search(scorer, asked.histories, rules, admirers, size)
@@ -173,27 +180,25 @@ def _occurrences(wanted: NDArray[Any], among: NDArray[Any]) -> Offsets:
 class _Search(NamedTuple):
     scorer: Scorer
     histories: Histories
-    rules: Rules
+    rules: MatchRules
     admirers: Sparse
     size: int
 
 
-def _search_block(search: _Search, askers: Positions) -> Sparse:
-    """The candidates of askers who share a pool and a group."""
+def _search_block(search: _Search, users: Positions) -> Sparse:
+    """The candidates of users who share a pool and a group."""
     rules, width = search.rules, len(search.rules.available)
-    reachable = rules.others.open_to(rules.pools[askers[0]], rules.groups[askers[0]])
+    reachable = rules.others.open_to(rules.pools[users[0]], rules.groups[users[0]])
     rows: NDArray[Any]
     if len(reachable) <= 2 * search.size:
-        rows, items = np.repeat(np.arange(len(askers)), len(reachable)), np.tile(reachable, len(askers))
+        rows, items = np.repeat(np.arange(len(users)), len(reachable)), np.tile(reachable, len(users))
     else:
         allowed = np.zeros(width, bool)
         allowed[reachable] = rules.available[reachable]
-        banned, admirers = rules.banned.take(askers), search.admirers.take(askers)
+        banned, admirers = rules.banned.take(users), search.admirers.take(users)
         rows, items = admirers.rows(), admirers.columns.astype(np.int32)
-        skipped = pattern(
-            np.append(rows, banned.rows()), np.append(items, banned.columns), len(askers), width
-        )
-        lists, _ = search.scorer.lists(search.histories.take(askers), Eligible(allowed, skipped), search.size)
+        skipped = pattern(np.append(rows, banned.rows()), np.append(items, banned.columns), len(users), width)
+        lists, _ = search.scorer.lists(search.histories.take(users), Eligible(allowed, skipped), search.size)
         filled = lists.filled()
         rows, items = np.append(rows, filled.nonzero()[0]), np.append(items, lists.items[filled])
-    return pattern(rows, np.where(rules.allow(askers[rows], items), items, -1), len(askers), width)
+    return pattern(rows, np.where(rules.allow(users[rows], items), items, -1), len(users), width)
