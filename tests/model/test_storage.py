@@ -61,9 +61,10 @@ def test_foreign_files_are_refused(tmp_path):
 
 
 def test_a_newer_file_is_refused(saved, tmp_path, monkeypatch):
+    model = sf.load(saved)
     with monkeypatch.context() as patch:
         patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
-        sf.load(saved).save(tmp_path / "newer")
+        model.save(tmp_path / "newer")
     with pytest.raises(sf.SimfuseError, match="newer simfuse"):
         sf.load(tmp_path / "newer")
 

@@ -39,7 +39,7 @@ def fit(
     else:
         refuse_match_flags(matching, exclude=exclude, balance=balance)
         model = open_model(data, fitting, reading)
-    if model.recent.events:
+    if model.recent.events or len(model.recent.hidden):
         model = model.refit()
     if balance:
         cast("Matcher", model).settle()

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from simfuse.cli.flags import Fitting
+from simfuse.cli.flags import Fitting, Paths
 from simfuse.cli.output import say
 from simfuse.data.options import ReadOptions
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
 
 if TYPE_CHECKING:
     from simfuse.data.ratings import Ratings
+    from simfuse.matching.matcher import Matcher
     from simfuse.methods.base import Method
     from simfuse.model.model import Model
 
@@ -18,10 +19,10 @@ def given(reading: ReadOptions) -> dict[str, Any]:
     return {name: value for name, value in vars(reading).items() if value not in (None, [], False)}
 
 
-def is_saved(source: str) -> bool:
+def is_saved(source: Paths) -> bool:
     from simfuse.model.model_file import is_model_file
 
-    return source.endswith(".simfuse") or is_model_file(source)
+    return isinstance(source, str) and (source.endswith(".simfuse") or is_model_file(source))
 
 
 def chosen_method(fitting: Fitting, otherwise: "Method | None" = None) -> "Method":
@@ -32,20 +33,20 @@ def chosen_method(fitting: Fitting, otherwise: "Method | None" = None) -> "Metho
     )
 
 
-def open_ratings(source: str, reading: ReadOptions) -> "Ratings":
+def open_ratings(source: Paths, reading: ReadOptions) -> "Ratings":
     """A data file, with a note on how it was read, or the data inside a saved model."""
     from simfuse.io.read import read
 
     if is_saved(source):
         model = _open_saved(source, reading)
-        return model.recent.applied_to(model.ratings)
+        return model.current()
     ratings = read(source, **given(reading))
     for note in ratings.reading.get("notes", []):
         say(note)
     return ratings
 
 
-def open_model(source: str, fitting: Fitting, reading: ReadOptions) -> "Model":
+def open_model(source: Paths, fitting: Fitting, reading: ReadOptions) -> "Model":
     """Data is fitted on the spot, and so is a saved model's data if another model is asked for."""
     method = chosen_method(fitting) if fitting.model or not is_saved(source) else None  # imports a user's own
     if not is_saved(source):
@@ -53,23 +54,32 @@ def open_model(source: str, fitting: Fitting, reading: ReadOptions) -> "Model":
         return method.fit(open_ratings(source, reading))
     model = _open_saved(source, reading)
     method = chosen_method(fitting, model.method)
-    return model if method == model.method else method.fit(model.recent.applied_to(model.ratings))
+    return model if method == model.method else method.fit(model.current())
 
 
-def _open_saved(source: str, reading: ReadOptions) -> "Model":
-    from simfuse.api import load
+def load_saved(path: str) -> "Model | Matcher":
+    """`simfuse.load`, with a note in place of its warning."""
+    from simfuse.api import open_saved, upgrade_note
+    from simfuse.model.model_file import is_old
+
+    opened = open_saved(path)
+    if is_old(path):
+        say(upgrade_note(path))
+    return opened
+
+
+def _open_saved(source: Paths, reading: ReadOptions) -> "Model":
     from simfuse.model.model import Model
 
-    model = load(source)
+    model = load_saved(str(source))
     if not isinstance(model, Model):
         raise SimfuseError(f"{source} holds a matcher: use it with `simfuse match`.")
     options = given(reading)
     items = options.pop("items", None)
     for name, value in options.items():
         if value != getattr(model.ratings.options, name):
-            flag = "--" + name.replace("_", "-")
             raise SimfuseError(
-                f"{flag} says how to read a data file, but {source} is a saved model: leave it out."
+                f"{option(name)} says how to read a data file, but {source} is a saved model: leave it out."
             )
     if items is None:
         return model

@@ -8,7 +8,10 @@ import polars as pl
 
 from simfuse.data.ids import Ids, as_ids
 from simfuse.data.titles import TitleIndex
-from simfuse.runtime.jit import Positions
+from simfuse.runtime.jit import Floats, Mask, Positions
+
+AVAILABLE = "available"
+_NO = ["false", "f", "no", "n", "0", "0.0"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +35,21 @@ class Catalogue:
         places = pl.Series(self.ids.locate(items))
         return self.attributes[name].gather(places.set(places < 0, None))
 
+    def available(self, items: pl.Series) -> Mask:
+        """Whether lists may hold each of these items: all but those whose `available` attribute says no."""
+        # A file may spell it `Available`. A later change is in a later column, and stands.
+        names = [name for name in reversed(self.attributes.columns) if name.lower() == AVAILABLE]
+        if not names:
+            return np.ones(len(items), np.bool_)
+        said = pl.select(pl.coalesce(self.column(name, items) for name in names)).to_series()
+        said = said.str.strip_chars().str.to_lowercase()
+        return (~said.is_in(_NO).fill_null(False)).to_numpy(writable=True)
+
     def updated(self, frame: pl.DataFrame) -> "Catalogue":
         """With these rows (`item` and any attributes) added. A null leaves an item's attribute as it was."""
-        new = frame.with_columns(
-            pl.exclude("item").cast(pl.String), item=as_ids(frame["item"]).cast(pl.String)
-        )
+        names, places = as_ids(frame["item"]).cast(pl.String).clone(), self.ids.locate(frame["item"])
+        names.scatter(np.flatnonzero(places >= 0), self.ids.take(places[places >= 0]).cast(pl.String))
+        new = frame.with_columns(pl.exclude("item").cast(pl.String), item=names)
         old = pl.DataFrame([self.ids.values.cast(pl.String).alias("item"), *self.attributes])
         both = pl.concat([old, new], how="diagonal_relaxed")
         return Catalogue.of(both.group_by("item").agg(pl.all().drop_nulls().last()))
@@ -44,8 +57,8 @@ class Catalogue:
     def find_title(self, text: str) -> int | str | None:
         return self._index.find(text) if self.has_titles else None
 
-    def search(self, text: str, n: int = 10) -> Positions:
-        return self._index.search(text, n) if self.has_titles else np.empty(0, np.int32)
+    def search(self, text: str, n: int = 10, popularity: Floats | None = None) -> Positions:
+        return self._index.search(text, n, popularity) if self.has_titles else np.empty(0, np.int32)
 
     @cached_property
     def _index(self) -> TitleIndex:

@@ -15,6 +15,7 @@ from simfuse.runtime.jit import Positions
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _WHOLE_DECIMAL = r"^(-?[0-9]+)\.0+$"
+_MOST_IN_A_DICT = 200_000  # more text ids are searched, which is slower but takes no memory
 
 
 def id_text(value: object) -> str:
@@ -71,12 +72,19 @@ class Ids:
         return len(self.values)
 
     def __getitem__(self, position: int) -> int | str:
-        value: int | str = self.values[int(position)]
+        numbers = self._numbers
+        value: int | str = self.values[int(position)] if numbers is None else numbers.item(position)
         return value
 
     @cached_property
     def _numbers(self) -> NDArray[np.int64] | None:
         return self.values.to_numpy() if self.values.dtype == pl.Int64 else None
+
+    @cached_property
+    def _positions(self) -> dict[str, int] | None:
+        if self._numbers is not None or len(self) > _MOST_IN_A_DICT:
+            return None
+        return {text: position for position, text in enumerate(self.values.to_list())}
 
     @cached_property
     def hashes(self) -> NDArray[np.uint64]:
@@ -90,9 +98,15 @@ class Ids:
             return self._find_number(self._numbers, value)
         text = id_text(value)
         position = self._find_exactly(text)
-        return position if position >= 0 else self._find_exactly(without_point(text))
+        if position < 0 and text != (whole := without_point(text)):
+            position = self._find_exactly(text := whole)
+        if position < 0 and self._numbers is None and _PLAIN_INTEGER.fullmatch(text):
+            return self._find_exactly(text + ".0")  # 2.0 among 1.5 and 2.5 loses its point when it is alone
+        return position
 
     def _find_exactly(self, text: str) -> int:
+        if self._positions is not None:
+            return self._positions.get(text, -1)
         if self._numbers is None:
             position = bisect_left(self.values, text)
             return position if position < len(self) and self.values[position] == text else -1
@@ -113,9 +127,20 @@ class Ids:
         places = pl.int_range(len(known), dtype=pl.Int32, eager=True)
         found = column.replace_strict(known, places, default=None, return_dtype=pl.Int32)
         if found.has_nulls() and column.dtype == pl.String:
-            whole = column.str.extract(_WHOLE_DECIMAL)
-            found = found.fill_null(whole.replace_strict(known, places, default=None, return_dtype=pl.Int32))
+            whole = column.str.extract(r"^(-?[0-9]+)(?:\.0+)?$")
+            for spelt in (whole, whole + ".0"):
+                found = found.fill_null(
+                    spelt.replace_strict(known, places, default=None, return_dtype=pl.Int32)
+                )
         return found.fill_null(-1).to_numpy(writable=True)
+
+    def column_of(self, name: str | None) -> pl.Series:
+        """One id, known or not, as a column of this axis's type if it can be."""
+        if self._numbers is None:
+            return pl.Series("", [name], pl.String)
+        if name is None or (_PLAIN_INTEGER.fullmatch(name) and abs(int(name)) < 2**63):
+            return pl.Series("", [None if name is None else int(name)], pl.Int64)
+        return pl.Series("", [name], pl.String)
 
     def take(self, positions: NDArray[Any], name: str = "") -> pl.Series:
         """The ids at these positions."""

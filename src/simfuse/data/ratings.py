@@ -14,8 +14,14 @@ from simfuse.data.coded import Coded
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Feedback, Histories, Interactions
 from simfuse.data.options import ReadOptions
+from simfuse.data.orders import Orders
+from simfuse.data.schema import FIRST_DATE, Schema
 from simfuse.runtime.executor import thread_count
-from simfuse.runtime.jit import Mask
+from simfuse.runtime.jit import Floats, Mask
+
+_MANY_EVENTS = 100_000  # from here on, threads pay
+_SAMPLED_TIMES = 10_000
+_TRUSTED_SHARE = 0.99
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,40 +34,56 @@ class Ratings:
     catalogue: Catalogue | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     reading: dict[str, Any] = field(default_factory=dict)  # what the reader found and skipped, as JSON values
-    baskets: Sparse | None = None  # orders × items, guests' orders included
+    schema: Schema = field(default_factory=Schema)
+    orders: Orders | None = None
 
     @classmethod
     def from_events(cls, events: pl.DataFrame, feedback: Feedback) -> "Ratings":
-        """From clean columns: `user`, `item`, `value`, and optionally `time` in epoch seconds."""
+        """From clean columns: `user`, `item`, `value`, and optionally `time` in epoch seconds and `event`."""
         return cls.from_columns({column.name: Coded(column) for column in events}, feedback)
 
     @classmethod
-    def from_columns(cls, events: dict[str, Coded], feedback: Feedback) -> "Ratings":
-        """Like `from_events`. It empties `events`, to free their memory as it goes."""
-        threads = thread_count() if len(events["user"]) > 100_000 else 1
+    def from_columns(
+        cls, events: dict[str, Coded], feedback: Feedback, schema: Schema | None = None
+    ) -> "Ratings":
+        """Like `from_events`. It empties `events`, to free their memory as it goes.
+
+        The schema gains what only the data can say: the events' names, the scale, and whether times are dates.
+        """
+        schema, kinds = schema or Schema(), None
+        threads = thread_count() if len(events["user"]) > _MANY_EVENTS else 1
         axes = in_threads(lambda axis: events.pop(axis).factorize(), ("user", "item"), threads)
         (users, rows), (items, columns) = axes
         values = events.pop("value").floats()
         timed = "time" in events and events["time"].used().is_not_null().any()
         times = events.pop("time").rows().cast(pl.Float64).to_numpy(writable=True) if timed else None
+        if "event" in events:
+            names = events.pop("event").map(lambda names: names.cast(pl.String))
+            schema = schema.with_event_names(names.used().drop_nulls().unique().sort())
+            codes = names.map(lambda names: names.replace_strict(schema.event_codes, default=0))
+            kinds = codes.floats().astype(np.uint8)
         shape = len(users), len(items)
-        return cls(users, items, Interactions.of(rows, columns, values, times, shape, feedback))
+        interactions = Interactions.of(rows, columns, values, times, shape, feedback, kinds)
+        return cls(users, items, interactions, schema=measured(schema, interactions))
 
     def to_events(self) -> pl.DataFrame:
         """The columns that `from_events` takes, a row for each of `interactions.events`."""
-        events, times = self.interactions.events, self.interactions.times
+        events, times, kinds = self.interactions.events, self.interactions.times, self.interactions.kinds
         columns = {
             "user": self.users.take(events.rows()),
             "item": self.items.take(events.columns),
             "value": pl.Series(events.values, nan_to_null=True),
         }
-        return pl.DataFrame(
-            columns if times is None else columns | {"time": pl.Series(times, nan_to_null=True)}
-        )
+        if times is not None:
+            columns["time"] = pl.Series(times, nan_to_null=True)
+        if kinds is not None:
+            columns["event"] = pl.Series([None, *self.schema.event_names[1:]]).gather(kinds)
+        return pl.DataFrame(columns)
 
     def with_events(self, events: pl.DataFrame) -> "Ratings":
-        """Other events, with the same catalogue and options."""
-        fresh = Ratings.from_events(events, self.feedback)
+        """Other events, with the same catalogue, options and meaning. The orders are left behind."""
+        columns = {column.name: Coded(column) for column in events}
+        fresh = Ratings.from_columns(columns, self.feedback, self.schema)
         return replace(fresh, catalogue=self.catalogue, options=self.options)
 
     def subset(self, keep: Mask) -> "Ratings":
@@ -99,3 +121,38 @@ class Ratings:
     @cached_property
     def rated_by_item(self) -> Sparse:
         return self.rated.transposed()
+
+    @property
+    def baskets(self) -> Sparse | None:
+        """Orders × items, guests' orders included."""
+        return None if self.orders is None else self.orders.items
+
+    @cached_property
+    def present(self) -> float:
+        """The time at which the data ends. Among dates, the last few may be mistyped and do not count."""
+        times = _sample(self.interactions.times) if self.schema.dated else self.interactions.times
+        if times is None or len(times) == 0:
+            return 0.0
+        return float(
+            np.quantile(times, _TRUSTED_SHARE, method="lower") if self.schema.dated else np.nanmax(times)
+        )
+
+
+def measured(schema: Schema, interactions: Interactions) -> Schema:
+    """The schema with this data's scale, and with whether its times are dates."""
+    sample, values = _sample(interactions.times), interactions.events.values
+    dated = len(sample) > 0 and not 0 <= np.median(sample) < FIRST_DATE
+    scale = None
+    if interactions.explicit and not np.isnan(low := np.fmin.reduce(values, initial=np.nan)):
+        # By way of text, so that a scale that ends at 0.1 does not end at 0.10000000149.
+        scale = float(str(low)), float(str(np.fmax.reduce(values)))
+    return replace(schema, dated=bool(dated), scale=scale)
+
+
+def _sample(times: Floats | None) -> Floats:
+    """Times from all over the data, without reading every page of a mapped file."""
+    if times is None:
+        return np.empty(0)
+    sample = times[:: len(times) // _SAMPLED_TIMES + 1]
+    sample = times if np.isnan(sample).all() else sample
+    return sample[~np.isnan(sample)]

@@ -1,6 +1,7 @@
 """What the values mean: ratings, strengths, or a marker for no rating."""
 
 import re
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,14 @@ from simfuse.data import column_names
 from simfuse.data.coded import Coded, Complain
 from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions
-from simfuse.errors import SimfuseError
+from simfuse.data.schema import Schema
+from simfuse.errors import SimfuseError, option
 from simfuse.io.values import fold, parse_numbers
 
+Amount = TypeVar("Amount", float, NDArray[Any])
 
-def parse_values(column: pl.Series, options: ReadOptions, complain: Complain) -> pl.Series:
+
+def parse_values(column: pl.Series, options: ReadOptions | Schema, complain: Complain) -> pl.Series:
     """Float32: null for no rating, and NaN for seen but not rated."""
     markers = [(marker, None) for marker in options.missing or ()]
     unrated = [(marker, float("nan")) for marker in options.unrated or ()]
@@ -47,18 +51,33 @@ def find_feedback(values: Coded, name: str, options: ReadOptions, where: str) ->
     marker = _find_marker(levels, counts)
     counted = _look_like_counts(levels, counts, named_rating=column_names.kind_of_value(name) == "rating")
     if counted and not stated and (marker is None or not _is_nines(levels[-1])):
-        return "implicit", ["The values look like counts; if they are ratings, give --feedback explicit."]
+        return "implicit", [
+            f"The values look like counts; if they are ratings, give {option('feedback', 'explicit')}."
+        ]
     if marker is not None:
+        shown = int(marker) if marker.is_integer() else float(f"{marker:g}")
         raise SimfuseError(
-            f"{where} holds {marker:g}, far outside the other ratings: give --missing {marker:g} if it means "
-            f"no rating, --unrated {marker:g} if it means seen but not rated, or --feedback implicit for counts."
+            f"{where} holds {shown}, far outside the other ratings: give {option('missing', shown)} if it "
+            f"means no rating, {option('unrated', shown)} if it means seen but not rated, "
+            f"or {option('feedback', 'implicit')} for counts."
         )
     if len(levels) > 3 and levels[0] == 0 and counts[0] > max(counts[1:].max(), 5 * counts[1]):
         return "explicit", [
             f"{counts[0]:,} ratings are 0 and count as the lowest rating; if 0 means something else, "
-            "give --unrated 0 (seen but not rated) or --missing 0."
+            f"give {option('unrated', 0)} (seen but not rated) or {option('missing', 0)}."
         ]
     return "explicit", []
+
+
+def look_like_ratings(values: Coded) -> bool:
+    """Whether a column named `rating` with these values is read as ratings, with no option."""
+    levels, counts = values.histogram()
+    doubts = (
+        levels.tolist() == [1],
+        _find_marker(levels, counts) is not None,
+        _look_like_counts(levels, counts, True),
+    )
+    return not any(doubts)
 
 
 def _is_nines(value: float) -> bool:
@@ -102,28 +121,6 @@ def _look_like_counts(levels: NDArray[np.float32], counts: NDArray[np.int64], na
     return bool(levels[0] == 1 and median == 1 and falling and counts.sum() >= 50)
 
 
-def weighed(quantities: pl.Series, weights: pl.Series) -> pl.Series:
+def weighed(quantity: Amount, weight: Amount) -> Amount:
     """Their product. A return is negative whether its quantity, its weight or both say so."""
-    return weights * quantities.zip_with((weights > 0).fill_null(True), quantities.abs())
-
-
-def weigh_events(kinds: pl.Series, weights: str | None, complain: Complain) -> pl.Series:
-    """The strength of each row's kind of event."""
-    written = kinds.unique(maintain_order=True).drop_nulls()
-    folded = fold(written).replace("", None)
-    if weights is None:
-        example = ",".join(f"{kind}=1" for kind in folded.drop_nulls().unique(maintain_order=True)[:8])
-        raise SimfuseError(f"--event-col needs a weight for each kind of event: --event-weights {example}.")
-    entries = [entry.rpartition("=") for entry in weights.split(",")]
-    numbers = pl.Series([weight.strip() for _, _, weight in entries]).cast(pl.Float32, strict=False)
-    if not all(kind for kind, _, _ in entries) or not numbers.is_finite().fill_null(False).all():
-        raise SimfuseError(f"Write --event-weights like view=1,cart=3,buy=5, not {weights!r}.")
-    table = dict(zip(fold(pl.Series([kind for kind, _, _ in entries])), numbers, strict=True))
-    for kind, as_written in zip(folded, written, strict=True):
-        if kind is not None and kind not in table:
-            problem = f"{kind!r} has no weight; add it to --event-weights, with 0 to leave it out."
-            if unused := sorted(table.keys() - set(folded)):
-                problem += f" No row has the event {unused[0]!r}."
-            raise complain((kinds == as_written).arg_true()[0], problem)
-    strengths = [table.get(kind) or None for kind in folded]
-    return kinds.replace_strict(written, strengths, default=None, return_dtype=pl.Float32)
+    return (weight > 0) * weight * quantity + (weight < 0) * weight * abs(quantity)

@@ -1,30 +1,111 @@
 """A model's data, and all that changes it: events, deletions, refits and saving."""
 
+import threading
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from simfuse.data.catalogue import Catalogue
+from simfuse.data.ids import id_text
 from simfuse.data.ratings import Ratings
+from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError
 from simfuse.methods import registry
 from simfuse.methods.base import Method
-from simfuse.model import model_file, model_tree, people
+from simfuse.model import changes, model_file, model_tree, people
+from simfuse.model.changes import Action
+from simfuse.model.folding import folded
 from simfuse.model.people import People
 from simfuse.model.recent import Recent
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
+from simfuse.runtime.forks import refuse_if_forked
 from simfuse.runtime.jit import Mask
 
+_WRITING = threading.RLock()  # one for all models, so that a model can still be pickled and copied
 
-class Lifecycle:
+
+class Changing(ABC):
+    """The calls that a model and a matcher share. Each one parses its arguments into changes, and applies them."""
+
+    def update(self, events: Any) -> Self:
+        """Take in new events. Their users' answers change at once; what they say of others waits for `refit`.
+
+        `events` is a list of `{user, item, rating?, event?, quantity?, time?, id?}`, a frame or a file.
+        One bad event refuses them all, and a repeated `id` counts once.
+
+        >>> model.update([{"user": "dana", "item": "Alien", "rating": 5}])
+        >>> model.update([{"user": "dana", "item": "Heat", "event": "hide"}])
+        """
+        return self.apply(self.parse_events(events))
+
+    def forget(self, user: int | str) -> Self:
+        """Hide a user at once, from other people's answers too. `refit` and `save` erase them.
+
+        >>> model.forget("dana").save("films.simfuse")
+        """
+        return self.apply(self.parse_change("forget", user))
+
+    def undo(self, user: int | str, item: int | str) -> Self:
+        """Answer as if this user's events on this item, an id or a title, had never come. `refit` erases them.
+
+        >>> model.undo("dana", "Alien")
+        """
+        return self.apply(self.parse_change("undo", user, item))
+
+    def merge(self, user: int | str, into: int | str) -> Self:
+        """Give all of a user's events to the user `into`, as when a visitor signs in.
+
+        >>> model.merge("visitor-81", into="dana")
+        """
+        return self.apply(self.parse_change("merge", user, into))
+
+    def save(self, path: model_file.FilePath) -> None:
+        """Write one file, atomically. If a user was forgotten, a refitted model is saved, without them.
+
+        >>> model.save("films.simfuse")
+        """
+        model_file.write(path, (self.refit() if self.needs_erasing else self).to_tree())
+
+    @abstractmethod
+    def parse_events(self, events: Any) -> pl.DataFrame:
+        """What `update` takes, checked, as rows of `CHANGE_SCHEMA` with a `receipt`. Nothing changes yet."""
+
+    @abstractmethod
+    def parse_change(self, action: Action, user: object, other: object = None) -> pl.DataFrame:
+        """A row of `CHANGE_SCHEMA`. `other` is the item to undo, or the account to merge into."""
+
+    @abstractmethod
+    def apply(self, changes: pl.DataFrame) -> Self:
+        """Carry out changes in order. One whose `receipt` has come before is skipped."""
+
+    @abstractmethod
+    def refit(self, *, threads: int | None = None, cluster: Any = None) -> Self:
+        """A new one with the same settings, from the training data and everything since."""
+
+    @property
+    @abstractmethod
+    def needs_erasing(self) -> bool:
+        """Whether the learned arrays still hold someone who was forgotten."""
+
+    @abstractmethod
+    def to_tree(self) -> model_file.Tree: ...
+
+    @classmethod
+    @abstractmethod
+    def from_tree(cls, tree: model_file.Tree) -> Self: ...
+
+
+class Lifecycle(Changing):
     def __init__(self, scorer: Scorer, ratings: Ratings, recent: Recent | None = None) -> None:
         self.scorer = scorer
         self.ratings = ratings
-        self.recent = recent or Recent()
-        self.available: Mask = np.ones(len(ratings.items), bool)  # the items that lists may hold
+        self.recent = recent or Recent(ratings)
 
     @property
     def method(self) -> Method:
@@ -35,61 +116,120 @@ class Lifecycle:
         """The model and its settings, as `--model` takes them."""
         return registry.describe(self.method)
 
-    def update(self, events: Any) -> Self:
-        """Take in new events. Their users' answers change at once; new items wait for `refit`.
+    @cached_property
+    def available(self) -> Mask:
+        """The trained items that lists may hold."""
+        catalogue, items = self.ratings.catalogue, self.ratings.items
+        return np.ones(len(items), np.bool_) if catalogue is None else catalogue.available(items.values)
 
-        `events` is a list of `{user, item, rating?, event?, quantity?, time?, id?}`, a frame or a file.
-        One bad event refuses them all, and a repeated `id` counts once.
-        """
-        from simfuse.model.events import checked_events, unrepeated
+    @property
+    def needs_erasing(self) -> bool:
+        return bool(self.recent.forgotten)
 
-        checked = checked_events(events, self.ratings, self.scorer.summary._asdict())
-        self.recent.add(unrepeated(checked, self.recent.is_new))
+    def parse_events(self, events: Any) -> pl.DataFrame:
+        refuse_if_forked()
+        return changes.parse_events(events, self.ratings, self.recent)
+
+    def parse_change(self, action: Action, user: object, other: object = None) -> pl.DataFrame:
+        refuse_if_forked()
+        for name in (user,) if action == "forget" else (user, other):
+            if name is None or not people.is_one_id(name) or name == "":
+                raise SimfuseError(f"{action} takes one id at a time, not {name!r}.")
+        if action == "undo":
+            return changes.change(action, self.user_id(user), changes.item_id(self.ratings, id_text(other)))
+        return changes.change(action, self.user_id(user), None if other is None else self.user_id(other))
+
+    def apply(self, changes: pl.DataFrame) -> Self:
+        recent = self.recent
+        with _WRITING:
+            if "receipt" in changes and changes["receipt"].count():
+                new = [receipt is None or recent.is_new(receipt) for receipt in changes["receipt"].to_list()]
+                changes = changes.filter(pl.Series(new))
+            others = [row for row, action in enumerate(changes["action"].to_list()) if action != "event"]
+            for before, row in pairwise([-1, *others, len(changes)]):
+                if row > before + 1:
+                    recent.add(changes.slice(before + 1, row - before - 1))
+                if row < len(changes):
+                    self._carry_out(
+                        changes["action"][row], self.user_id(changes["user"][row]), changes["item"][row]
+                    )
         return self
 
-    def forget(self, user: Any) -> Self:
-        """Hide a user at once, from other people's neighbours too. `refit` and `save` erase them."""
-        from simfuse.model.events import user_id
+    def _carry_out(self, action: Action, user: str, other: str) -> None:
+        if action == "forget":
+            self.recent.forget(user)
+        elif action == "undo":
+            self.recent.undo(user, other)
+        else:
+            self.recent.merge(user, self.user_id(other))
 
-        self.recent.forget(user_id(self.ratings, user), self.ratings.users.find(user))
-        return self
+    def current(self) -> Ratings:
+        """The training data with every change since, as a refit would learn from it."""
+        refuse_if_forked()
+        with _WRITING:
+            return folded(self.ratings, self.recent)
 
     def refit(self, *, threads: int | None = None, cluster: Any = None) -> Self:
-        """A new model with the same settings, from the training data and everything since."""
-        ratings = self.recent.applied_to(self.ratings)
-        if len(ratings.rated.values) == 0:
-            raise SimfuseError("No rating is left to learn from: add some with `update` first.")
+        """A new model with the same settings, from the training data and everything since.
+
+        It uses every core unless `threads` says otherwise, or the Dask `cluster` if one is given.
+
+        >>> model = model.update("todays-orders.csv").refit()
+        """
         with using(threads, cluster):
+            with _WRITING:
+                ratings, receipts = self.current(), set(self.recent.receipts)
+            if len(ratings.rated.values) == 0:
+                raise SimfuseError("No rating is left to learn from: add some with `update` first.")
             fresh = type(self)(Scorer.fit(self.method, ratings), ratings)
-        fresh.recent.receipts |= self.recent.receipts
+        fresh.recent.receipts = receipts
         return fresh
 
-    def save(self, path: model_file.FilePath) -> None:
-        """Write one file, atomically. If a user was forgotten, a refitted model is saved, without them."""
-        model_file.write(
-            path, {"kind": "model"} | (self.refit() if len(self.recent.hidden) else self).to_tree()
-        )
-
     def to_tree(self) -> model_file.Tree:
-        return {
-            "ratings": model_tree.ratings_tree(self.ratings),
-            "recent": self.recent.frame(),
-            "receipts": pl.DataFrame({"receipt": sorted(self.recent.receipts)}, {"receipt": pl.Binary}),
-        } | model_tree.scorer_tree(self.scorer)
+        with _WRITING:
+            recent = model_tree.recent_tree(self.recent)
+        data = {"kind": "model", "ratings": model_tree.ratings_tree(self.ratings), "recent": recent}
+        return data | model_tree.scorer_tree(self.scorer)
 
     @classmethod
     def from_tree(cls, tree: model_file.Tree) -> Self:
-        model = cls(model_tree.scorer_from(tree), model_tree.ratings_from(tree["ratings"]))
-        model.recent.add(tree["recent"])
-        model.recent.receipts.update(tree["receipts"]["receipt"])
-        return model
+        ratings = model_tree.ratings_from(tree["ratings"])
+        return cls(model_tree.scorer_from(tree), ratings, model_tree.recent_from(tree["recent"], ratings))
 
     def with_catalogue(self, catalogue: Catalogue | None) -> Self:
-        """The same model with other titles and attributes."""
+        """The same model with other titles and attributes. The two share their changes."""
         return type(self)(self.scorer, replace(self.ratings, catalogue=catalogue), self.recent)
 
-    def people(self, user: Any = None, history: Any = None, strict: bool = False) -> People:
-        """The histories of these users, or of someone given by a history."""
-        if user is None or history is not None:
-            return people.visitor(self.ratings, self.recent, user, history, self.scorer.summary.high, strict)
-        return people.people(self.ratings, self.recent, user, strict)
+    def with_schema(self, schema: Schema) -> Self:
+        """The same model, reading later events by other rules. The names of events keep their codes."""
+        names = self.ratings.schema.with_event_names([*schema.event_names, *(schema.event_weights or ())])
+        ratings = replace(self.ratings, schema=replace(schema, event_names=names.event_names))
+        with _WRITING:
+            return type(self)(
+                self.scorer, ratings, model_tree.recent_from(model_tree.recent_tree(self.recent), ratings)
+            )
+
+    def user_id(self, name: object) -> str:
+        """A user's id as the model spells it, or will after a refit."""
+        return self.recent.user_id(name)
+
+    def knows(self, user: object) -> bool:
+        return self.recent.knows(user)
+
+    def everyone(self) -> People:
+        refuse_if_forked()
+        return people.everyone(self.ratings, self.recent)
+
+    def people(
+        self, user: Any = None, history: Any = None, strict: bool = False, context: Any = None
+    ) -> People:
+        """The histories of these users, or of one person with a history and a context on top of their own."""
+        refuse_if_forked()
+        if user is not None and history is None and context is None:
+            return people.people(self.ratings, self.recent, user, strict)
+        liked = self.scorer.summary.high
+        # Looking at an item is no rating, but a classical model can use it only as more history.
+        viewed = np.nan if self.method.answers_aims else liked
+        return people.person(
+            self.ratings, self.recent, user, history, context, liked=liked, viewed=viewed, strict=strict
+        )

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from simfuse.arrays.sparse import Sparse
 from simfuse.errors import SimfuseError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Tree = dict[str, Any]
 FilePath = str | os.PathLike[str]
@@ -34,19 +34,18 @@ def write(path: FilePath, tree: Tree) -> None:
 
     from simfuse.io.write import atomic_path
 
-    arrays: dict[str, NDArray[Any]] = {}
-    encoded = _encode(tree, "", arrays, {})
-    listing = {name: [array.dtype.str, array.shape, _digest(array)] for name, array in arrays.items()}
-    contents = json.dumps({"tree": encoded, "arrays": listing})
+    encoder = _Encoder()
+    contents = json.dumps({"tree": encoder.encode(tree, ""), "arrays": encoder.listing()})
     metadata = {"simfuse": str(FORMAT_VERSION), "contents": contents, "digest": _digest(contents.encode())}
     try:
         with atomic_path(Path(path)) as temporary:
-            save_file(arrays, temporary, metadata)
+            save_file(encoder.arrays, temporary, metadata)
     except SafetensorError as error:
         raise SimfuseError(f"Cannot write {path}: {error}.") from error
 
 
 def read(path: FilePath) -> Tree:
+    """The tree as it was written, with its `format`."""
     if not Path(path).is_file():
         raise SimfuseError(f"There is no file {path}.")
     if not is_model_file(path):
@@ -67,7 +66,15 @@ def read(path: FilePath) -> Tree:
             raise ValueError("the header's checksum is wrong")
         contents = json.loads(metadata["contents"])
         tree: Tree = _decode(contents["tree"], _map_arrays(mapped[start:], header, contents["arrays"]))
-    return tree
+    return tree | {"format": int(metadata["simfuse"])}
+
+
+def is_old(path: FilePath) -> bool:
+    """Whether this model file has an earlier format, so that opening it takes an upgrade."""
+    from safetensors import safe_open
+
+    with safe_open(path, "numpy") as file:
+        return int(file.metadata()["simfuse"]) < FORMAT_VERSION
 
 
 @contextmanager
@@ -115,34 +122,67 @@ def _digest(data: Any) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def _encode(value: Any, name: str, arrays: dict[str, NDArray[Any]], names: dict[int, tuple[str, Any]]) -> Any:
-    """JSON for the tree, with each array put in `arrays`, once however often it occurs."""
-    if isinstance(value, dict):
-        return {"dict": {key: _encode(part, f"{name}/{key}", arrays, names) for key, part in value.items()}}
-    if isinstance(value, Sparse):
-        return {"sparse": _encode(value._asdict(), name, arrays, names)}
-    if isinstance(value, pl.DataFrame):
-        table = io.BytesIO()
-        value.write_ipc(table, compat_level=pl.CompatLevel.oldest())
-        return {"table": _encode(np.frombuffer(table.getbuffer(), np.uint8), name, arrays, names)}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        if id(value) not in names:
-            names[id(value)] = name, value  # holding the array keeps its id from being reused
-            arrays[name] = np.asarray(value, order="C")
-        return {"array": names[id(value)][0]}
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, str | int | float | list | tuple):
-        return {"value": value}
-    raise SimfuseError(
-        f"A model file holds numeric arrays, numbers and text, but {name} is a {type(value).__name__}."
-    )
+class _Encoder:
+    """Turns a tree into JSON, and keeps its arrays apart. Equal arrays are kept once."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+        self._names: dict[tuple[str, tuple[int, ...], str], str] = {}
+
+    def listing(self) -> Tree:
+        """Each array's dtype, shape and checksum."""
+        return {name: description for description, name in self._names.items()}
+
+    def encode(self, value: Any, name: str) -> Tree:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if _is_json(value):
+            return {"value": value}
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {"dict": {key: self.encode(part, f"{name}/{key}") for key, part in value.items()}}
+        if isinstance(value, dict):
+            return {"pairs": self.encode(list(map(list, value.items())), name)}
+        if isinstance(value, Sparse):
+            return {"sparse": self.encode(value._asdict(), name)}
+        if type(value) in (list, tuple):
+            return {
+                type(value).__name__: [self.encode(part, f"{name}/{at}") for at, part in enumerate(value)]
+            }
+        if isinstance(value, pl.DataFrame):
+            table = io.BytesIO()
+            value.write_ipc(table, compat_level=pl.CompatLevel.oldest())
+            return {"table": self.encode(np.frombuffer(table.getbuffer(), np.uint8), name)}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return {"array": self._keep(np.asarray(value, order="C"), name)}
+        raise SimfuseError(
+            "A model file holds numeric arrays, numbers, text, and dicts, lists and tuples of those, "
+            f"but {name} is a {type(value).__name__}."
+        )
+
+    def _keep(self, array: NDArray[Any], name: str) -> str:
+        description = array.dtype.str, array.shape, _digest(array)
+        if description not in self._names:
+            name = f"{name}#{len(self.arrays)}" if name in self.arrays else name
+            self._names[description], self.arrays[name] = name, array
+        return self._names[description]
+
+
+def _is_json(value: object) -> bool:
+    """Whether JSON gives it back as it is."""
+    if type(value) is list:
+        return all(map(_is_json, value))
+    return value is None or isinstance(value, str | int | float)
 
 
 def _decode(node: Tree, arrays: dict[str, NDArray[Any]]) -> Any:
     ((kind, content),) = node.items()
     if kind == "dict":
         return {key: _decode(part, arrays) for key, part in content.items()}
+    if kind == "pairs":
+        return dict(_decode(content, arrays))
+    if kind in ("list", "tuple"):
+        parts = [_decode(part, arrays) for part in content]
+        return parts if kind == "list" else tuple(parts)
     if kind == "sparse":
         return Sparse(**_decode(content, arrays))
     if kind == "table":

@@ -1,82 +1,174 @@
-"""Whom a query is for: ids that are looked up, or a history that is handed in."""
+"""Whom a query is for: users who are looked up, with any history or context that is handed in."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from simfuse.data.event_kinds import VIEW
 from simfuse.data.ids import as_ids, id_text
-from simfuse.data.interactions import Histories, Interactions
+from simfuse.data.interactions import Aim, Histories
 from simfuse.data.ratings import Ratings
+from simfuse.data.schema import FIRST_DATE
+from simfuse.errors import SimfuseError
 from simfuse.model import lookup
-from simfuse.model.recent import Recent
-from simfuse.runtime.jit import Positions, Values
+from simfuse.model.changes import FIELDS, EventParser, Fields, dict_fields, item_id
+from simfuse.model.recent import NO_EVENTS, EventArrays, Recent, joined
+
+_UNKNOWN = np.iinfo(np.int32).max  # the code of an item outside the training data
+_ROW_FIELDS = ("item", "rating", "time")  # of a history's tuples
 
 
-class People(NamedTuple):
+@dataclass(eq=False, slots=True)
+class People:
     ids: pl.Series  # as the result's `user` column spells them; null for a newcomer
     histories: Histories
+    untrained: dict[int, set[str]] = field(default_factory=dict)  # by row, their items that are not trained
+
+    def __iter__(self) -> Any:  # TEMPORARY
+        return iter((self.ids, self.histories))
+
+
+def is_one_id(user: object) -> bool:
+    return isinstance(user, str | int) or not isinstance(user, Iterable | PurePath)
 
 
 def people(ratings: Ratings, recent: Recent, users: Any, strict: bool) -> People:
     """One id, or many: a list, a column, a frame or the Path of a file."""
-    if isinstance(users, str | int) or not isinstance(users, Iterable | PurePath):
-        return person(ratings, recent, users, strict)
-    from simfuse.io.query_files import read_ids
+    if not is_one_id(users):
+        from simfuse.io.query_files import read_ids
 
-    return people_in(ratings, recent, read_ids(users, "user"), strict)
-
-
-def person(ratings: Ratings, recent: Recent, user: object, strict: bool) -> People:
-    row = ratings.users.find(user)
-    if row < 0 or recent.concerns(row, ratings.users):
-        return people_in(ratings, recent, as_ids([user]), strict)
+        return people_in(ratings, recent, read_ids(users, "user"), strict)
+    row = recent.own_row(users)
+    if row < 0 or (recent.events and str(ratings.users[row]) in recent.events):
+        return person(ratings, recent, users, strict=strict)
     history = ratings.interactions.take(slice(row, row + 1))  # the usual request, for which nothing is copied
-    return People(
-        ratings.users.values.slice(row, 1),
-        Histories(history, np.array([row], np.int32), recent.hidden),
-    )
+    histories = Histories(history, np.array([row], np.int32), recent.hidden, usual_aim(ratings))
+    return People(ratings.users.values.slice(row, 1), histories)
 
 
 def people_in(ratings: Ratings, recent: Recent, column: pl.Series, strict: bool) -> People:
     rows = ratings.users.locate(column)
     ids = lookup.echoed(ratings.users, column, rows)
-    histories = recent.histories(ratings, ids, rows)
+    histories, untrained = recent.histories_of(ids, rows)
+    histories.aim = usual_aim(ratings)
     if strict:
         for user in ids.filter(pl.Series(histories.own < 0)):
-            if str(user) not in recent.events:
-                raise lookup.unknown_user(ratings, user)
-    return People(ids, histories)
+            _require_known(recent, user)
+    return People(ids, histories, untrained)
 
 
 def everyone(ratings: Ratings, recent: Recent) -> People:
-    if not recent.events and len(recent.hidden) == 0:
+    changed, hidden = list(recent.events), recent.hidden
+    if not changed and len(hidden) == 0:
         rows = np.arange(len(ratings.users), dtype=np.int32)
-        return People(ratings.users.values, Histories(ratings.interactions, rows, recent.hidden))
-    trained = ratings.users.take(np.setdiff1d(np.arange(len(ratings.users)), recent.hidden))
-    ids = as_ids(pl.concat([trained.cast(pl.String), pl.Series(list(recent.events), dtype=pl.String)]))
+        return People(ratings.users.values, Histories(ratings.interactions, rows, hidden, usual_aim(ratings)))
+    trained = ratings.users.take(np.setdiff1d(np.arange(len(ratings.users)), hidden))
+    ids = as_ids(pl.concat([trained.cast(pl.String), pl.Series(changed, dtype=pl.String)]))
     return people_in(ratings, recent, ids.unique().sort(), strict=False)
 
 
-def visitor(ratings: Ratings, recent: Recent, user: object, history: Any, top: float, strict: bool) -> People:
-    """Someone given by a history, where an item without a value is liked. With an id, it replaces theirs."""
+def person(
+    ratings: Ratings,
+    recent: Recent,
+    user: object,
+    history: Any = None,
+    context: Any = None,
+    *,
+    liked: float = 1.0,
+    viewed: float = 1.0,
+    strict: bool = False,
+) -> People:
+    """A user or a newcomer, with a history on top of their own events, and a context on top of that.
+
+    `liked` is the value of a history's item that states none, and `viewed` that of a context's item.
+    """
+    aim, timed = usual_aim(ratings), True
+    if user is not None and not is_one_id(user):
+        raise SimfuseError("A history or a context is one person's: give one user with it, or none.")
+    if strict and user is not None and history is None:
+        _require_known(recent, user)
+    name = None if user is None else recent.user_id(user)
+    events = NO_EVENTS if name is None else recent.events_of(name)
+    untrained = recent.untrained(events)
+    if history is not None:
+        given = _given_events(ratings, _history_fields(history, ratings), "history", liked, strict, untrained)
+        untimed = np.isnan(given.times)
+        if len(untimed) and untimed.all():
+            aim, timed = "any", len(events.items) > 0
+        if timed and untimed.any():
+            given.times[untimed] = _next_time(ratings, joined([events, given]))
+        events = joined([events, given])
+    if context is not None:
+        items = [context] if is_one_id(context) else list(context)
+        steps = _given_events(ratings, {"item": items}, "context", viewed, strict, untrained)
+        steps.times[:] = _next_time(ratings, events) + np.arange(len(steps.times))
+        steps.kinds[:] = VIEW
+        events = joined([events, steps])
+        if items:
+            aim, timed = "next", True
+    own = np.array([-1 if user is None else recent.own_row(user)], np.int32)
+    histories = Histories(events.as_history(ratings, timed), own, recent.hidden, aim)
+    return People(ratings.users.column_of(name), histories, {0: untrained} if untrained else {})
+
+
+def usual_aim(ratings: Ratings) -> Aim:
+    return "any" if ratings.explicit or ratings.interactions.times is None else "soon"
+
+
+def _require_known(recent: Recent, user: object) -> None:
+    if not recent.knows(user):
+        raise lookup.unknown_user(recent.ratings, user)
+
+
+def _next_time(ratings: Ratings, events: EventArrays) -> float:
+    """After the person's own events, and no earlier than the end of the data. No list depends on the clock."""
+    return max(events.latest(), ratings.present) + 1
+
+
+def _given_events(
+    ratings: Ratings, fields: Fields, batch: str, unstated: float, strict: bool, untrained: set[str]
+) -> EventArrays:
+    """Events that are not stored. The ids of items outside the training data are added to `untrained`."""
+    parser = EventParser(ratings, fields, batch)
+    values, names = parser.values(unstated)
+    items = []
+    for cell, value in zip(parser.present("item"), values, strict=True):
+        position = lookup.find_item(ratings, cell, strict)
+        if position < 0 and value is not None:
+            untrained.add(item_id(ratings, id_text(cell)))
+        items.append(position if position >= 0 and value is not None else _UNKNOWN)
+    times = parser.times()
+    if not ratings.schema.dated:  # a date is no place in an order
+        times = [moment if moment < FIRST_DATE else math.nan for moment in times]
+    return EventArrays.of(items, values, times, [ratings.schema.event_codes.get(name, 0) for name in names])
+
+
+def _history_fields(history: Any, ratings: Ratings) -> Fields:
+    """Plain Python values are read here, which is quick. Files, frames and the like go to the reader."""
+    if isinstance(history, Mapping) and not any(isinstance(value, list) for value in history.values()):
+        return {"item": list(history), "rating": list(history.values())}
+    if isinstance(history, list | tuple | set):
+        if all(map(is_one_id, history)):
+            return {"item": list(history)}
+        rows = [_as_dict(entry) for entry in history]
+        if all(row is not None and row.keys() <= FIELDS.keys() for row in rows):
+            return dict_fields(rows, ratings.schema, "history")
     from simfuse.io.query_files import read_history
 
-    entries = read_history([] if history is None else history)
-    items = np.array([lookup.find_item(ratings, item, strict) for item in entries["item"]], np.int32)
-    values = entries["value"].cast(pl.Float32).fill_null(top if ratings.explicit else 1.0).to_numpy()
-    return having(ratings, recent, user, items[items >= 0], values[items >= 0])
+    entries = read_history(history, ratings.options).rename({"value": "rating"})
+    return entries.to_dict(as_series=False)
 
 
-def having(ratings: Ratings, recent: Recent, user: object, items: Positions, values: Values) -> People:
-    """`visitor`, from the positions of known items."""
-    interactions = Interactions.of(0 * items, items, values, None, (1, len(ratings.items)), ratings.feedback)
-    own = np.array([-1 if user is None else ratings.users.find(user)], np.int32)
-    ids = (
-        ratings.users.values.clear(1)
-        if user is None
-        else lookup.echoed(ratings.users, as_ids([id_text(user)]), own)
-    )
-    return People(ids, Histories(interactions, own, recent.hidden))
+def _as_dict(entry: Any) -> Mapping[str, Any] | None:
+    if isinstance(entry, tuple | list):
+        return dict(zip(_ROW_FIELDS, entry, strict=False)) if len(entry) <= len(_ROW_FIELDS) else None
+    return entry if isinstance(entry, Mapping) else {"item": entry}
+
+
+def having(ratings: Ratings, recent: Recent, user: object, items: Any, values: Any) -> People:  # TEMPORARY
+    return person(ratings, recent, user, list(zip(ratings.items.take(items), values.tolist(), strict=True)))
