@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse, span
 from simfuse.arrays.top_k import Keys, index_of, key_buffer, score_of, select
@@ -27,6 +28,7 @@ class Lists(NamedTuple):
     scores: Floats
     lengths: Positions
     predictions: Floats = np.empty((0, 0))  # for the filled places, from a method that has them at hand
+    sources: NDArray[np.uint8] = np.empty((0, 0), np.uint8)  # likewise, where each place came from
 
     def filled(self) -> Mask:
         return np.arange(self.items.shape[1]) < self.lengths[:, None]
