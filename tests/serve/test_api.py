@@ -157,7 +157,7 @@ def test_an_empty_start_learns_from_events(start, value):
     assert listed(http.get("/recommend?user=a")) == []
     http.refit()
     assert listed(http.get("/recommend?user=a")) == ["y"]
-    assert http.post("/events", json=[{"user": "a", "item": "z", "rating": 1}]).status_code == 200
+    assert http.post("/events", json=[{"user": "a", "item": "z"} | value]).status_code == 200
     for user in "ab":
         http.delete(f"/users/{user}")
     http.refit()

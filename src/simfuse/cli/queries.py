@@ -1,58 +1,113 @@
 """The commands that ask a model something: recommend, predict, similar, audience and explain."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import typer
 
-from simfuse.cli.flags import Fitting, Length, ListFlags, Output, Source, Strict, exactly_one
+from simfuse.cli.flags import Fitting, Length, Output, Source, Strict, exactly_one, flag
 from simfuse.cli.matchers import MatchFlags, Task, is_matcher, open_matcher, refuse_match_flags
 from simfuse.cli.output import emit, for_a_person, printable, say
 from simfuse.cli.sources import open_model
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError
+from simfuse.model.lists.list_options import AimName, ListKind, ListOptions, ListRules, RankBy, described
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from simfuse.model.model import Model
+    from simfuse.model.people import People
+
 User = Annotated[str | None, typer.Option(metavar="ID", help="A user's id.")]
 Item = Annotated[str, typer.Option(metavar="ID", help="An item's id or title.")]
-Liked = Annotated[
-    list[str] | None, typer.Option(metavar="ITEM", help="An item that a new person likes. Repeats.")
-]
-History = Annotated[Path | None, typer.Option(metavar="FILE", help="A new person's history: item[,rating].")]
 
 _SENTENCES_SHOWN = 12
-_MATCH_SENTENCES = {"stated": "your own answer", "calibration": "moving to the common scale, from 0 to 1"}
+_OPENING_KINDS = ("baseline", "user-bias", "item-bias")
+_CLOSING_KINDS = ("shrinkage", "clip", "liking", "stated", "calibration")
+
+
+def _list_flag(name: str, metavar: str | None = None, remark: str = "") -> Any:
+    default, description = described(name)
+    return flag(f"{description} {remark}".strip(), metavar, default)
+
+
+@dataclass(frozen=True)
+class PersonFlags:
+    HELP_PANEL: ClassVar[str] = "For whom, and what for"
+
+    user: str | None = flag("A user's id.", "ID")
+    liked: list[str] | None = flag("An item that they like, on top of the user's own. Repeats.", "ITEM")
+    history: Path | None = flag("A file of item[,rating][,time], on top of the user's own.", "FILE")
+    context: list[str] | None = _list_flag("context", "ITEM", "Repeats.")
+    kind: ListKind = _list_flag("kind")
+    aim: AimName | None = _list_flag("aim")
+
+    def given_history(self) -> Path | list[str] | None:
+        if self.liked and self.history:
+            raise SimfuseError("Give either --liked or --history.")
+        return self.history or self.liked or None
+
+    def look_up(self, model: "Model", strict: bool = False) -> "People":
+        """A user or a liked item that was typed must be known. Unknown items of a file or a context are skipped."""
+        history = self.given_history()
+        if self.user is not None or self.liked:
+            model.people(self.user, self.liked or None, strict=True)
+        return model.people(self.user, history, strict, self.context or None)
+
+
+@dataclass(frozen=True)
+class RuleFlags:
+    HELP_PANEL: ClassVar[str] = "Rules"
+
+    only: Path | None = _list_flag("only", "FILE")
+    exclude: Path | None = _list_flag("exclude", "FILE", "For recommend, the file may hold user,item pairs.")
+    where: list[str] | None = _list_flag("where", "CONDITION", "Repeats.")
+    max_per: list[str] | None = _list_flag("max_per", "NAME=N", "Repeats.")
+    variety: float = _list_flag("variety", "SHARE")
+    offset: int = _list_flag("offset", "N")
+
+
+@dataclass(frozen=True)
+class ListFlags(RuleFlags):
+    include_seen: bool = _list_flag("include_seen")
+    rank_by: RankBy = _list_flag("rank_by")
+    why: bool = _list_flag("why")
 
 
 def recommend(
     source: Source,
+    person: PersonFlags,
     lists: ListFlags,
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
-    user: User = None,
-    users: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of user ids.")] = None,
+    users: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A list for each user in a file.")
+    ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="A list for every user.")] = False,
-    liked: Liked = None,
-    history: History = None,
     n: Length = 10,
     strict: Strict = False,
 ) -> None:
-    """Top-N lists for a user, for many, for a new person's history, or for a newcomer."""
-    if user is not None or users or everyone or liked or history:
-        exactly_one(user=user, users=users, all=everyone, liked=liked or None, history=history)
-    keywords = lists.keywords()
+    """Top-N lists for a user, for many, for a visitor's history or context, or for a newcomer."""
+    if users or everyone:
+        one = {name: getattr(person, name) or None for name in ("user", "liked", "history", "context")}
+        exactly_one(users=users, all=everyone, **one)
+    options = ListOptions.among(vars(person) | vars(lists) | {"n": n})
     model = open_model(source, fitting, reading)
-    typed = user is not None or bool(liked)
-    asked = None if everyone else model.people(users or user, history or liked or None, strict or typed)
-    emit(model.stream_lists(asked, n, **keywords), output)
+    if everyone:
+        asked = model.everyone()
+    else:
+        asked = model.people(users, strict=strict) if users else person.look_up(model, strict)
+    emit(model.lists_for(asked, options, say), output)
 
 
 def predict(
     source: Source,
-    pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A file of user,item; - for standard input.")],
+    pairs: Annotated[
+        str, typer.Argument(metavar="PAIRS", help="A file of user,item[,time]; - for standard input.")
+    ],
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
@@ -68,6 +123,7 @@ def predict(
 
 def similar(
     source: Source,
+    rules: RuleFlags,
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
@@ -78,9 +134,14 @@ def similar(
 ) -> None:
     """The nearest neighbours of an item, of a user, or of every item."""
     exactly_one(item=item, user=user, all=everything)
+    if user is not None and any(vars(rules).values()):
+        raise SimfuseError(
+            "Rules such as --where are for the neighbours of an item: leave them out with --user."
+        )
+    chosen = ListRules.among(vars(rules) | {"n": n})
     model = open_model(source, fitting, reading)
     if user is None:
-        emit(model.stream_similar_items(item, n, strict=True), output)
+        emit(model.neighbours_of(item, chosen, strict=True, tell=say), output)
     else:
         emit(model.similar_users(user, n, strict=True), output)
 
@@ -97,82 +158,81 @@ def audience(
     ] = False,
 ) -> None:
     """The users to offer an item to."""
-    emit(
-        open_model(source, fitting, reading).audience(item, n, include_seen=include_seen, strict=True), output
-    )
+    model = open_model(source, fitting, reading)
+    emit(model.audience(item, n, include_seen=include_seen, strict=True), output)
 
 
 def explain(
     source: Source,
     item: Item,
+    person: PersonFlags,
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
     matching: MatchFlags,
-    user: User = None,
-    liked: Liked = None,
-    history: History = None,
     of: Annotated[
         Literal["prediction", "score"], typer.Option(help="A predicted rating, or a list's score.")
     ] = "prediction",
     task: Task = "recommend",
 ) -> None:
     """The baseline, ratings and neighbours behind a prediction or a list position."""
-    if user is None and not liked and not history:
-        raise SimfuseError("Say whom the explanation is for: --user, --liked or --history.")
-    exactly_one(user=user, liked=liked or None, history=history)
+    history = person.given_history()
+    if person.user is None and not history and not person.context and person.kind == "new":
+        raise SimfuseError("Say whom the explanation is for: --user, --liked, --history or --context.")
     if task == "match" or is_matcher(source):
+        if person.context or person.aim or person.kind != "new":
+            raise SimfuseError("--context, --kind and --aim are for lists, not for matches: leave them out.")
         matcher = open_matcher(source, fitting, matching, reading)
-        rows = matcher.explain(user, item, history=history or liked or None, strict=history is None)
-        _show_both_directions(rows, output)
+        _show_both_directions(
+            matcher.explain(person.user, item, history=history, strict=not person.history), output
+        )
         return
     refuse_match_flags(matching)
-    from simfuse.model.lookup import find_item
+    from simfuse.model.result_frames import explanation_frame
 
     model = open_model(source, fitting, reading)
-    target = model.ratings.items.values.slice(find_item(model.ratings, item, strict=True), 1)
-    rows = model.explain(user, item, of, history=history or liked or None, strict=history is None)
+    table, asked = model.item_table, person.look_up(model)
+    position = table.find(item, strict=True)
+    explained = model.explanation(asked, position, of, ListOptions.among(vars(person)))
+    rows = explanation_frame(table, explained.trace, asked.ids)
     if not for_a_person(output):
         emit(rows, output)
         return
-    catalogue = model.ratings.catalogue
-    title = catalogue.column("title", target)[0] if catalogue and catalogue.has_titles else None
-    result = "predicted rating" if of == "prediction" and model.ratings.explicit else "score"
-    whom = "this history" if user is None else f"user {user}"
-    tell(f"The {result} of {title or f'item {item}'} for {whom}", rows, target[0])
+    result = "predicted rating" if explained.why is None and model.ratings.explicit else "score"
+    named = table.title(position) or f"item {item}"
+    whom = "this visitor" if person.user is None else f"user {person.user}"
+    _tell(f"The {result} of {named} for {whom}", rows, explained.sentences)
+    if explained.why is not None:
+        say(f"A list gives this reason: {explained.why}.")
 
 
 def _show_both_directions(rows: "pl.DataFrame", output: Output) -> None:
     if not for_a_person(output):
         emit(rows, output)
         return
+    from simfuse.model.sentences import sentence_of
+
     for (direction,), part in rows.group_by("direction", maintain_order=True):
         who, whom = ("the newcomer" if name is None else name for name in part.select("user", "item").row(-1))
-        tell(f"{direction.title()}: the preference of {who} (you) for {whom}", part, None)
+        sentences = [sentence_of(row) for row in part.iter_rows(named=True)]
+        _tell(f"{direction.title()}: the preference of {who} (you) for {whom}", part, sentences)
 
 
-def tell(subject: str, rows: "pl.DataFrame", target: object) -> None:
+def _tell(subject: str, rows: "pl.DataFrame", sentences: list[str]) -> None:
     """An explanation in sentences: the largest contributions, and the rest as one line."""
-    from simfuse.model.reasons import sentence
-
-    print(printable(f"{subject} is {rows['contribution'].sum():.3f}:"))
-    closing = rows["kind"].is_in(["shrinkage", "clip", *_MATCH_SENTENCES])
-    worded: dict[str, float] = {}  # one rating may count in two sources, and is then told once
-    for row in rows.filter(~closing).iter_rows(named=True):
-        words = sentence(row, target)
-        worded[words] = worded.get(words, 0) + row["contribution"]
-    lines = [(contribution, words) for words, contribution in worded.items()]
-    opening = rows["kind"].is_in(["baseline", "user-bias", "item-bias"]).arg_true().len()
-    lines[opening:] = sorted(lines[opening:], key=lambda line: -abs(line[0]))
+    opening: dict[str, float] = {}
+    middle: dict[str, float] = {}
+    closing: dict[str, float] = {}
+    for kind, contribution, words in zip(rows["kind"], rows["contribution"], sentences, strict=True):
+        part = opening if kind in _OPENING_KINDS else closing if kind in _CLOSING_KINDS else middle
+        part[words] = part.get(words, 0) + contribution  # a rating that counts in two ways is told once
+    lines = [*opening.items(), *sorted(middle.items(), key=lambda line: -abs(line[1]))]
     if rest := lines[_SENTENCES_SHOWN:]:
         lines[_SENTENCES_SHOWN:] = [
-            (sum(line[0] for line in rest), f"{len(rest):,} smaller reasons together")
+            (f"{len(rest):,} smaller reasons together", sum(line[1] for line in rest))
         ]
-    lines += [
-        (row["contribution"], _MATCH_SENTENCES.get(row["kind"]) or sentence(row, target))
-        for row in rows.filter(closing).iter_rows(named=True)
-    ]
-    for contribution, words in lines:
+    print(printable(f"{subject} is {rows['contribution'].sum():.3f}:"))
+    for words, contribution in [*lines, *closing.items()]:
         print(f"  {contribution:+8.3f}  {printable(words)}")
     if rest:
         say("For every row, add --format csv.")

@@ -39,8 +39,11 @@ def locate_items(ratings: Ratings, names: pl.Series, strict: bool = False) -> Po
     return positions
 
 
-def unknown_user(ratings: Ratings, name: object) -> SimfuseError:
-    others = (user for user in ratings.users.values.cast(pl.String) if user != id_text(name))
+def unknown_user(ratings: Ratings, name: object, hidden: Any = ()) -> SimfuseError:
+    """`hidden` holds the rows of forgotten users, who are never suggested."""
+    others = ratings.users.take(np.delete(np.arange(len(ratings.users)), np.array(hidden, int))).cast(
+        pl.String
+    )
     return SimfuseError(f"There is no user {id_text(name)!r}.{did_you_mean(id_text(name), others)}")
 
 

@@ -1,150 +1,288 @@
 """The one fitted model, whatever its method."""
 
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from simfuse.arrays.product import Nearest, Product, stream_nearest
+from simfuse.arrays.product import Nearest, stream_nearest
 from simfuse.arrays.sparse import empty
+from simfuse.data.catalogue import Catalogue
 from simfuse.data.ids import as_ids
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, suggesting_keywords
 from simfuse.methods.base import Learned, Method, Target
-from simfuse.methods.neighbours.voters import compare_items
-from simfuse.methods.similarity import Axis
-from simfuse.model import lists, lookup, people, predicting, reasons
+from simfuse.methods.new_items import NewItems
+from simfuse.model import predicting, result_frames
+from simfuse.model.explaining import Explained, explain_prediction, explain_score
 from simfuse.model.lifecycle import Lifecycle
-from simfuse.model.lists import ListOptions, checked_length
+from simfuse.model.lists import audience, planning, route, similar
+from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.list_options import (
+    AimName,
+    ListKind,
+    ListOptions,
+    ListRules,
+    MaxPer,
+    OptionError,
+    RankBy,
+    Where,
+    checked_length,
+)
 from simfuse.model.people import People
-from simfuse.model.result_frames import Frames
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
+from simfuse.runtime.forks import refuse_if_forked
+
+Tell = Callable[[str], None]  # takes a note
+
+_log = logging.getLogger("simfuse")
 
 
 class Model(Lifecycle):
     """Answers by id or title, in Polars frames. `simfuse.fit` and `simfuse.load` make one.
 
     An unknown id gets a fallback that the `source` column names, unless `strict` is set.
+    Notes, such as why a list is empty, are warnings of the logger `simfuse`.
     """
 
-    @property
-    def titles(self) -> pl.Series | None:
-        """A title for each item, by position."""
-        return self._frames.titles
+    _earlier_new_items: NewItems | None = None
 
+    @suggesting_keywords
     def recommend(
-        self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False, **options: Any
+        self,
+        user: Any = None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        context: Any = None,
+        kind: ListKind = "new",
+        aim: AimName | None = None,
+        only: Any = None,
+        exclude: Any = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        variety: float = 0.0,
+        offset: int = 0,
+        include_seen: bool = False,
+        rank_by: RankBy = "score",
+        why: bool = False,
+        strict: bool = False,
     ) -> pl.DataFrame:
-        """The n best items for one user, for a list of users, for a `history`, or with neither for a newcomer.
+        """The n best items for a user, for a list of users, for a visitor, or with nobody given for a newcomer.
 
-        A history is `{item: rating}`, a list of liked items, or a file. The options are `only`, `exclude`,
-        `where`, `include_seen`, `rank_by` and `why`.
+        >>> model.recommend(42, n=5, where=["genres!=Horror"], variety=0.5, why=True)
+        >>> model.recommend(history={"Alien": 5, "Heat": 4}, context=["Aliens"])
+
+        Args:
+            user: An id, a list of ids, or the Path of a file of them.
+            n: The length of each list.
+            history: `{item: rating}`, a list of liked items or of `{item, rating, time}`, a frame or a file.
+                It adds to the user's own history, and is not stored.
+            context: The items that they are looking at now, such as a visit or a cart, oldest first.
+            kind: "new" lists what they have not had, "again" what they have had, and "trending" what is popular now.
+            aim: "next" is their very next choice, "soon" the coming weeks, and "any" whenever. The default is
+                "next" with a context, "soon" on timed clicks and purchases, and otherwise "any".
+            only: List only these items: a list, a frame or a file.
+            exclude: Never list these items, or these pairs of user and item.
+            where: Conditions such as `["price<=5", "genres!=Horror"]`, or `{"genres": "Comedy"}`.
+            max_per: At most so many items for each value of an attribute, as in `{"brand": 2}`.
+            variety: From 0 to 1, how far to avoid items that are like those above them.
+            offset: Skip this many places, for the next page of the same list.
+            include_seen: Also list what they already have.
+            rank_by: "rating" orders by the predicted rating alone.
+            why: Add each row's strongest reason, which is safe to show to that person.
+            strict: Raise an error for an unknown id, instead of falling back.
         """
-        asked, chosen = self.people(user, history, strict), ListOptions.of(options, self.ratings.explicit)
-        if len(asked.histories) != 1 or chosen.why:
-            return _joined(self.stream_lists(asked, n, **options))
-        eligible = lists.eligible_items(self.ratings, asked, chosen, self.available)
-        found = lists.one_list(self.scorer, asked.histories, eligible, n, chosen.rank_by)
-        if found.predictions is None and self.ratings.explicit:
-            rated = self.scorer.estimate(asked.histories, np.zeros_like(found.items), found.items)
-            found = found._replace(predictions=rated.value)
-        return self._frames.one_list(asked.ids, found)
+        options = ListOptions.among(locals())
+        return _joined(self.lists_for(self.people(user, history, strict, context), options))
 
+    @suggesting_keywords
     def recommend_all(
-        self, n: int = 10, *, threads: int | None = None, cluster: Any = None, **options: Any
+        self,
+        n: int = 10,
+        *,
+        kind: ListKind = "new",
+        aim: AimName | None = None,
+        only: Any = None,
+        exclude: Any = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        variety: float = 0.0,
+        offset: int = 0,
+        include_seen: bool = False,
+        rank_by: RankBy = "score",
+        why: bool = False,
+        threads: int | None = None,
+        cluster: Any = None,
     ) -> pl.DataFrame:
-        """`recommend` for every user."""
-        with using(threads, cluster):
-            return _joined(self.stream_lists(None, n, **options))
+        """A list for every user, with the options of `recommend`, on `threads` or on a Dask `cluster`.
 
+        >>> model.recommend_all(n=3, exclude="sold-out.txt", why=True).write_csv("mailing.csv")
+        """
+        options = ListOptions.among(locals())
+        with using(threads, cluster):
+            return _joined(self.lists_for(self.everyone(), options))
+
+    @suggesting_keywords
     def stream_lists(
-        self, asked: People | None = None, n: int = 10, **options: Any
+        self,
+        n: int = 10,
+        *,
+        kind: ListKind = "new",
+        aim: AimName | None = None,
+        only: Any = None,
+        exclude: Any = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        variety: float = 0.0,
+        offset: int = 0,
+        include_seen: bool = False,
+        rank_by: RankBy = "score",
+        why: bool = False,
     ) -> Iterator[pl.DataFrame]:
-        """Lists a batch at a time, for everyone by default, so that memory does not grow with the output."""
-        asked = asked or people.everyone(self.ratings, self.recent)
-        chosen = ListOptions.of(options, self.ratings.explicit)
-        eligible = lists.eligible_items(self.ratings, asked, chosen, self.available)
-        blocks = lists.stream_lists(self.scorer, asked.histories, eligible, n, chosen)
-        return (self._frames.lists(asked.ids, listed) for listed in blocks)
+        """`recommend_all`, a batch of users at a time, so that memory does not grow with the output.
+
+        >>> for batch in model.stream_lists(5):
+        ...     batch.write_database("lists", connection, if_table_exists="append")
+        """
+        options = ListOptions.among(locals())
+        return self.lists_for(self.everyone(), options)
 
     def predict(
         self, pairs: Any, *, distribution: bool = False, strict: bool = False, threads: int | None = None
     ) -> pl.DataFrame:
-        """A prediction for each row of a frame, file or list of user and item, in order."""
+        """A prediction for each row of a frame, file or list of user and item, in order.
+
+        >>> model.predict([(42, "Alien"), (42, "Heat")])
+
+        A `time` column says when each pair is asked about. `distribution` adds each rating's probability.
+        """
         with using(threads):
             return _joined(self.stream_predictions(pairs, distribution=distribution, strict=strict))
 
     def stream_predictions(
         self, pairs: Any, *, distribution: bool = False, strict: bool = False
     ) -> Iterator[pl.DataFrame]:
-        """`predict`, a batch at a time."""
+        """`predict`, a batch at a time.
+
+        >>> total = sum(batch["prediction"].sum() for batch in model.stream_predictions("pairs.csv"))
+        """
         from simfuse.io.query_files import read_pairs
 
-        table = read_pairs(pairs, self.ratings.options)
         return predicting.stream_predictions(
-            self.scorer, self._frames, self.recent, table, distribution, strict
+            self, read_pairs(pairs, self.ratings.options), distribution, strict
         )
 
-    def similar_items(self, item: Any = None, n: int = 10, *, strict: bool = False) -> pl.DataFrame:
-        """The n items most like this one, or like each item if none is named. An unknown item has none."""
-        return _joined(self.stream_similar_items(item, n, strict=strict))
+    @suggesting_keywords
+    def similar_items(
+        self,
+        item: Any = None,
+        n: int = 10,
+        *,
+        only: Any = None,
+        exclude: Any = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        variety: float = 0.0,
+        offset: int = 0,
+        strict: bool = False,
+    ) -> pl.DataFrame:
+        """The n items most like this one, like each of a list, or like every item if none is named.
 
+        >>> model.similar_items("Alien", n=5, where="genres!=Horror")
+
+        The options are those of `recommend`. An unknown item has no neighbours.
+        """
+        rules = ListRules.among(locals())
+        return _joined(self.neighbours_of(item, rules, strict))
+
+    @suggesting_keywords
     def stream_similar_items(
-        self, item: Any = None, n: int = 10, *, strict: bool = False
+        self,
+        item: Any = None,
+        n: int = 10,
+        *,
+        only: Any = None,
+        exclude: Any = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        variety: float = 0.0,
+        offset: int = 0,
+        strict: bool = False,
     ) -> Iterator[pl.DataFrame]:
-        """`similar_items`, a batch at a time."""
-        if item is None:
-            items = np.arange(len(self.ratings.items))
-        else:
-            named = item if isinstance(item, list | tuple) else [item]
-            items = np.array([lookup.find_item(self.ratings, name, strict) for name in named], np.int64)
-            items = items[items >= 0]
-        space, by_item = self._item_space, self.ratings.rated_by_item
-        product = compare_items(self.method.measure("items"), space, by_item, items)
-        return self._neighbours("items", self.ratings.items.take(items), product, n)
+        """`similar_items`, a batch at a time.
+
+        >>> rows = sum(len(batch) for batch in model.stream_similar_items(n=20))
+        """
+        rules = ListRules.among(locals())
+        return self.neighbours_of(item, rules, strict)
 
     def similar_users(
         self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False
     ) -> pl.DataFrame:
-        """The n users most like this one."""
-        ids, histories = self.people(user, history, strict)
-        product = self.method.measure("users").compare(
-            self._user_space, histories.rated, histories.own, histories.hidden
+        """The n users most like this one, or like someone with this `history`.
+
+        >>> model.similar_users(42, n=5)
+        """
+        asked = self.people(user, history, strict)
+        ids, histories = asked.ids, asked.histories
+        n = checked_length(n, len(self.ratings.users))
+        if len(ids) == 0:
+            return result_frames.similar_users_frame(
+                self.ratings, ids, Nearest(empty(0, 0), np.empty(0, np.int32))
+            )
+        measure = self.method.measure("users")
+        product = measure.compare(self._user_space, histories.rated, histories.own, histories.hidden)
+        blocks = stream_nearest(product, n, counted=True)
+        return _joined(
+            result_frames.similar_users_frame(self.ratings, ids[rows], part) for rows, part in blocks
         )
-        return _joined(self._neighbours("users", ids, product, n))
 
     def audience(
         self, item: Any, n: int = 10, *, include_seen: bool = False, strict: bool = False
     ) -> pl.DataFrame:
-        """The n users to offer this item to, by the score that it would have in their lists."""
-        position = lookup.find_item(self.ratings, item, strict)
-        ids, histories = people.everyone(self.ratings, self.recent)
-        n = checked_length(n, len(ids))
-        rows, scores = predicting.audience(self.scorer, self.ratings, histories, position, n, include_seen)
-        asked = lookup.echoed(self.ratings.items, as_ids([item]), np.array([position]))
-        ranks = np.arange(1, len(rows) + 1, dtype=np.int32)
-        frame = pl.DataFrame(
-            {"item": asked.gather(0 * rows), "rank": ranks, "user": ids.gather(rows), "score": scores}
-        )
-        catalogue = self.ratings.catalogue
-        titled = catalogue is not None and catalogue.has_titles
-        return frame.with_columns(catalogue.column("title", frame["item"])) if catalogue and titled else frame
+        """The n users to offer this item to, by the score that it would have in their lists.
 
+        >>> model.audience("Alien", n=100)
+
+        Those who have it already are left out unless `include_seen` is set, and those who hid it always are.
+        """
+        table, everyone = self.item_table, self.everyone()
+        position, n = table.find(item, strict), checked_length(n, len(everyone.ids))
+        rows, scores = audience.best_users(self.scorer, table, everyone, position, n, include_seen)
+        named = as_ids([item]) if position < 0 else table.ids(np.array([position]))
+        return result_frames.audience_frame(table, named, position, everyone.ids[rows], scores)
+
+    @suggesting_keywords
     def explain(
-        self, user: Any, item: Any, of: Target = "prediction", *, history: Any = None, strict: bool = False
+        self,
+        user: Any,
+        item: Any,
+        of: Target = "prediction",
+        *,
+        history: Any = None,
+        context: Any = None,
+        kind: ListKind = "new",
+        aim: AimName | None = None,
+        strict: bool = False,
     ) -> pl.DataFrame:
-        """The baseline, ratings and neighbours behind a prediction or a list score. The contributions sum to it."""
-        if of not in ("prediction", "score"):
-            raise SimfuseError(f"`of` is prediction or score, not {of!r}.")
-        ids, histories = self.people(user, history, strict)
-        if len(ids) != 1:
-            raise SimfuseError("An explanation is for one user at a time.")
-        trace = reasons.account(self.scorer, histories, lookup.find_item(self.ratings, item, strict), of)
-        return self._frames.explanation(trace, ids)
+        """The rows behind a prediction, or with `of="score"` behind a list's score. The contributions sum to it.
+
+        >>> model.explain(42, "Alien", of="score", context=["Heat"])
+
+        `history`, `context`, `kind` and `aim` are those of the list. The rows name other users, so they are for
+        the operator.
+        """
+        options = ListOptions.among(locals())
+        asked = self.people(user, history, strict, context)
+        explained = self.explanation(asked, self.item_table.find(item, strict), of, options)
+        return result_frames.explanation_frame(self.item_table, explained.trace, asked.ids)
 
     def summary(self) -> dict[str, str]:
+        """The model's name and the size of its data, in words."""
         ratings, summary = self.ratings, self.scorer.summary
         scale = f"ratings from {summary.low:g} to {summary.high:g}" if ratings.explicit else "interactions"
         return {
@@ -163,26 +301,83 @@ class Model(Lifecycle):
         rows = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in self.summary().items())
         return f"<table>{''.join(rows)}</table>"
 
-    @cached_property
-    def _frames(self) -> Frames:
-        return Frames(self.ratings)
+    # The command line and the server share the rest with the calls above.
 
     @cached_property
-    def _item_space(self) -> Learned:
-        return self.method.measure("items").learn(self.ratings, "items")
+    def item_table(self) -> ItemTable:
+        return ItemTable(self.ratings, self.scorer.summary.popularity, self._earlier_new_items)
+
+    @property
+    def titles(self) -> pl.Series | None:
+        """A title for each item, by position."""
+        return self.item_table.titles
+
+    def with_catalogue(self, catalogue: Catalogue | None) -> Self:
+        changed = super().with_catalogue(catalogue)
+        made = "item_table" in vars(self)
+        changed._earlier_new_items = self.item_table.new if made else self._earlier_new_items
+        return changed
+
+    def lists_for(
+        self, asked: People, options: ListOptions, tell: Tell = _log.warning
+    ) -> Iterator[pl.DataFrame]:
+        table = self.item_table
+        plan = planning.plan_lists(self.scorer, table, self.available, asked, options, predicted=True)
+        for note in plan.notes:
+            tell(note)
+        return self._list_frames(plan, asked, options, tell)
+
+    def neighbours_of(
+        self, item: Any, rules: ListRules, strict: bool, tell: Tell = _log.warning
+    ) -> Iterator[pl.DataFrame]:
+        refuse_if_forked()
+        table, notes = self.item_table, list[str]()
+        if item is None:
+            items = np.arange(len(table), dtype=np.int32)
+        else:
+            items = table.locate(item if isinstance(item, list | tuple) else [item], strict)
+        job = similar.plan_neighbours(self.scorer, table, self.available, items[items >= 0], rules, notes)
+        for note in notes:
+            tell(note)
+        return self._neighbour_frames(job, rules, tell)
+
+    def explanation(
+        self, asked: People, item: int, of: Target, options: ListOptions, unnamed: Collection[int] = ()
+    ) -> Explained:
+        if of not in ("prediction", "score"):
+            raise OptionError("of", f"is prediction or score, not {of!r}.")
+        if len(asked.ids) != 1:
+            raise SimfuseError("An explanation is for one user at a time.")
+        histories = planning.aimed(self.scorer, asked.histories, options)
+        if of == "prediction" and options.kind == "new":
+            return explain_prediction(self.scorer, self.item_table, histories, item, unnamed)
+        return explain_score(self.scorer, self.item_table, histories, item, options.kind, unnamed)
+
+    def _list_frames(
+        self, plan: planning.Plan, asked: People, options: ListOptions, tell: Tell
+    ) -> Iterator[pl.DataFrame]:
+        places = 0
+        for rows, listed in route.stream_lists(plan.job):
+            ids = asked.ids if len(asked.ids) == 1 else asked.ids[rows]
+            histories = route.histories_in(plan.job, rows) if options.why else asked.histories
+            places += len(listed.items)
+            yield result_frames.lists_frame(self.item_table, ids, histories, listed, options.offset)
+        if places == 0 and len(asked.ids):
+            tell(planning.why_no_list(plan, options))
+
+    def _neighbour_frames(
+        self, job: similar.NeighbourJob, rules: ListRules, tell: Tell
+    ) -> Iterator[pl.DataFrame]:
+        places = 0
+        for rows, listed in similar.stream_neighbours(job):
+            places += len(listed.items)
+            yield result_frames.similar_items_frame(self.item_table, job.items[rows], listed, rules.offset)
+        if places == 0:
+            tell(similar.why_no_neighbours(job, rules))
 
     @cached_property
     def _user_space(self) -> Learned:
         return self.method.measure("users").learn(self.ratings, "users")
-
-    def _neighbours(self, axis: Axis, ids: pl.Series, product: Product, n: int) -> Iterator[pl.DataFrame]:
-        n = checked_length(n, product.right.matrix.width)
-        if len(ids) == 0:
-            return iter([self._frames.neighbours(axis, ids, Nearest(empty(0, 0), np.empty(0, np.int32)))])
-        return (
-            self._frames.neighbours(axis, ids[rows], part)
-            for rows, part in stream_nearest(product, n, counted=True)
-        )
 
 
 def fit_method(

@@ -1,92 +1,144 @@
-"""Explanations: a method's trace completed so that it sums to the answer, and put into words."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Why an item has its place: the rows that sum to an answer, and the one row that a list shows as its reason."""
 
 import numpy as np
 
-from simfuse.arrays.sparse import empty
+from simfuse.arrays.sparse import Sparse, empty
 from simfuse.arrays.top_lists import Eligible
 from simfuse.data.interactions import Histories
+from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Target
-from simfuse.methods.results import Kind, Trace
+from simfuse.methods.results import Kind, Source, Trace
+from simfuse.model.lists import pools
+from simfuse.model.lists.list_options import ListKind, RankBy
+from simfuse.model.lists.listed import Listed
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_of
-from simfuse.runtime.jit import Positions
+from simfuse.runtime.jit import Mask, Positions
 
-OWN_KINDS = [Kind.USER_BIAS, Kind.SIMILAR_ITEM, Kind.JOINT, Kind.REPEAT]  # rows about the asker
+OWN_KINDS = [
+    Kind.USER_BIAS,
+    Kind.SIMILAR_ITEM,
+    Kind.JOINT,
+    Kind.FOLLOWS,
+    Kind.REPEAT,
+]  # rows about the person
 
 _PAIRS_AT_ONCE = 250  # a pair can have thousands of rows
-# A reason that names a neighbour beats one about everybody, which beats none.
-_TIERS = np.zeros(len(Kind), np.int8)
-_TIERS[[Kind.SIMILAR_USER, Kind.SIMILAR_ITEM, Kind.SIMILAR_BOTH, Kind.JOINT, Kind.REPEAT]] = 2
-_TIERS[[Kind.ITEM_BIAS, Kind.POPULAR]] = 1
+_PRAISE = 0.6  # a rating speaks for an item from this far up the scale: 4 of 5, but not 3
 
-_SENTENCES = {
-    "baseline": "the starting point",
-    "user-bias": "how you usually rate",
-    "item-bias": "how {item} is usually rated",
-    "similar-user": "{others} {did}",
-    "similar-item": "you {did}",
-    "similar-both": "{others} {did}",
-    "joint": "you {did}",
-    "repeat": "you already {did}",
-    "popular": "many people chose it",
-    "shrinkage": "a discount for limited evidence",
-    "clip": "keeping to the rating scale",
-    "model": "the model's estimate",
-}
+_NEEDS_LIFT = np.zeros(len(Kind), bool)
+_NEEDS_LIFT[[Kind.SIMILAR_ITEM, Kind.JOINT]] = True
+# A reason from the person's own history or neighbours beats one about everybody. The rest are no reasons.
+_TIERS = np.zeros(len(Kind), np.int8)
+_TIERS[[Kind.SIMILAR_ITEM, Kind.JOINT, Kind.FOLLOWS, Kind.REPEAT, Kind.SIMILAR_USER, Kind.SIMILAR_BOTH]] = 3
+_TIERS[[Kind.ITEM_BIAS, Kind.POPULAR, Kind.TRENDING]] = 2
+_TIERS[Kind.MODEL] = 1
+
+KIND_OF_SOURCE = np.full(len(Source), Kind.POPULAR, np.uint8)
+KIND_OF_SOURCE[[Source.TRENDING, Source.NEW_ITEM]] = Kind.TRENDING, Kind.BORROWED
 
 
 def account(scorer: Scorer, histories: Histories, item: int, of: Target) -> Trace:
     """The rows for one history and one item: the baseline first, then the largest contributions."""
     pair, items = np.zeros(1, np.int32), np.array([item], np.int32)
     trace = scorer.trace(histories, pair, items, of)
+    filling = KIND_OF_SOURCE[scorer.filling(histories.aim)[2]]
     if of == "score" and len(trace.pair) == 0:
-        return Trace.of(pair, Kind.POPULAR, _filling_score(scorer, histories, item), item=item)
+        return Trace.of(pair, filling, _filling_score(scorer, histories, item), item=item)
     if of == "prediction":
         answer = scorer.estimate(histories, pair, items).value[0]
         if len(trace.pair) == 0:
-            return Trace.of(pair, Kind.BASELINE if histories.explicit else Kind.POPULAR, answer)
+            return Trace.of(pair, Kind.BASELINE if histories.explicit else filling, answer)
         excess = trace.contribution.sum() - answer
         if histories.explicit and answer in (scorer.summary.low, scorer.summary.high) and abs(excess) > 1e-9:
             trace = Trace.join([trace, Trace.of(pair, Kind.CLIP, -excess)])
-    opening, closing = trace.kind <= Kind.ITEM_BIAS, np.isin(trace.kind, [Kind.SHRINKAGE, Kind.CLIP])
+    opening = trace.kind <= Kind.ITEM_BIAS
+    closing = np.isin(trace.kind, [Kind.SHRINKAGE, Kind.CLIP, Kind.LIKING])
     size = np.where(opening | closing, trace.kind, -np.abs(trace.contribution))
     return trace.where(np.lexsort((trace.item, trace.user, size, closing, ~opening)))
 
 
-def strongest(scorer: Scorer, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
-    """One row for each pair: what speaks most for the item. An item of -1 is there for its popularity."""
-    best = Trace.of(np.arange(len(rows)), Kind.POPULAR, 0.0)
-    for pairs in blocks_of(len(rows), _PAIRS_AT_ONCE):
-        trace = scorer.trace(histories, rows[pairs], items[pairs], of)
-        tiers = np.where(trace.contribution > 0, _TIERS[trace.kind], -1)
-        top_tier = np.full(pairs.stop - pairs.start, -1)
-        np.maximum.at(top_tier, trace.pair, tiers)
-        trace = trace.where(tiers == top_tier[trace.pair])
-        largest = np.full(len(top_tier), -np.inf)
-        np.maximum.at(largest, trace.pair, trace.contribution)
-        trace = trace.where(trace.contribution == largest[trace.pair])
-        explained, first = np.unique(trace.pair, return_index=True)
-        for name in Trace._fields[1:]:
-            getattr(best, name)[pairs.start + explained] = getattr(trace, name)[first]
-    return best
+def borrowed_account(scorer: Scorer, histories: Histories, lenders: Sparse) -> Trace:
+    """A new item's score: a row for each of its lenders."""
+    pair, items = np.zeros(len(lenders.columns), np.int32), lenders.columns.astype(np.int32)
+    parts = lenders.values * scorer.scores(histories, pair, items).value
+    trace = Trace.of(pair, Kind.BORROWED, parts, item=items, weight=lenders.values)
+    return trace.where(np.argsort(-parts, kind="stable"))
 
 
-def sentence(row: Mapping[str, Any], target: object = None) -> str:
-    """One row of an explanation frame in words. The item being explained, `target`, is "it"."""
-    item = "it" if row["item"] is None or row["item"] == target else row.get("title") or row["item"]
-    did = f"chose {item}" if row["rating"] is None else f"gave {item} a {row['rating']:.4g}"
-    others = "people like you" if row["user"] is None else f"user {row['user']}, who is like you,"
-    return _SENTENCES[row["kind"]].format(others=others, item=item, did=did)
+def list_reasons(
+    scorer: Scorer,
+    ratings: Ratings,
+    histories: Histories,
+    listed: Listed,
+    kind: ListKind,
+    rank_by: RankBy = "score",
+) -> Trace:
+    """For each entry, the row that speaks most for it."""
+    rows, items = listed.rows(), listed.items
+    reasons = Trace.of(np.arange(len(items)), KIND_OF_SOURCE[listed.sources], 0.0, item=items)
+    if kind == "again":
+        reasons.kind[:] = Kind.REPEAT
+        return reasons
+    (ranked,) = (listed.sources == Source.MODEL).nonzero()
+    if rank_by == "score" and len(ranked):
+        quick = scorer.method.strongest(scorer.learned, histories, rows[ranked], items[ranked])
+        if quick is not None:
+            fair = _is_praise(scorer, quick) & _has_lift(scorer, ratings, quick, items[ranked])
+            _put(reasons, ranked, quick if fair.all() else quick.where(fair))
+            ranked = ranked[quick.pair[~fair]]
+    of: Target = "score" if rank_by == "score" else "prediction"
+    for block in blocks_of(len(ranked), _PAIRS_AT_ONCE):
+        entries = ranked[block]
+        trace = scorer.trace(histories, rows[entries], items[entries], of)
+        _put(reasons, entries, _strongest_rows(scorer, ratings, trace, items[entries]))
+    return reasons
+
+
+def _strongest_rows(scorer: Scorer, ratings: Ratings, trace: Trace, items: Positions) -> Trace:
+    """Each pair's largest row of the best tier, if it has one that may be a reason."""
+    trace = trace.where((trace.contribution > 0) & (_TIERS[trace.kind] > 0) & _is_praise(scorer, trace))
+    trace = trace.where(np.lexsort((-trace.contribution, -_TIERS[trace.kind], trace.pair)))
+    # Lift takes time to find, so a pair's other rows are checked only if its first has none.
+    firsts = _first_rows(trace)
+    lifting = _has_lift(scorer, ratings, firsts, items)
+    others = trace.where(np.isin(trace.pair, firsts.pair[~lifting]))
+    others = others.where(_has_lift(scorer, ratings, others, items))
+    return Trace.join([firsts.where(lifting), _first_rows(others)])
+
+
+def _first_rows(trace: Trace) -> Trace:
+    return trace.where(np.flatnonzero(np.diff(trace.pair, prepend=-1)))
+
+
+def _is_praise(scorer: Scorer, trace: Trace) -> Mask:
+    """Whether each row cites a high rating, or none."""
+    return ~(trace.rating < pools.rating_at(scorer.summary, _PRAISE))
+
+
+def _has_lift(scorer: Scorer, ratings: Ratings, trace: Trace, items: Positions) -> Mask:
+    """Whether those who have a row's item have the listed item more often than everyone does."""
+    lifting = ~_NEEDS_LIFT[trace.kind]
+    (checked,) = (~lifting).nonzero()
+    if len(checked):
+        credited, listed = trace.item[checked], items[trace.pair[checked]]
+        both = scorer.item_overlaps(ratings, credited, listed)
+        shares = scorer.summary.popularity
+        lifting[checked] = both > shares[credited] * shares[listed] * len(ratings.users)
+    return lifting
+
+
+def _put(reasons: Trace, entries: Positions, found: Trace) -> None:
+    explained = entries[found.pair]
+    for column, values in zip(reasons[1:], found[1:], strict=True):
+        column[explained] = values
 
 
 def _filling_score(scorer: Scorer, histories: Histories, item: int) -> float:
     if item < 0:
         return 0.0
-    width = histories.cells.width
-    banned = empty(1, width) if item in histories.cells.columns else histories.cells
+    width, seen = histories.cells.width, histories.seen
+    banned = empty(1, width) if item in seen.columns else seen
     lists, _ = scorer.lists(histories, Eligible(np.ones(width, bool), banned), width)
     filled = lists.filled()
     return float(lists.scores[filled][lists.items[filled] == item][0])

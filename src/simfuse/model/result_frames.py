@@ -1,6 +1,6 @@
 """Result frames, with ids and titles gathered by position."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,110 +8,142 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.arrays.product import Nearest
-from simfuse.data.ids import Ids
+from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.io.values import as_written
 from simfuse.methods.results import Estimates, Kind, Source, Trace
-from simfuse.methods.similarity import Axis
 from simfuse.model import lookup, reasons
-from simfuse.model.lists import Listed, OneList
+from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.listed import Listed
+from simfuse.model.sentences import Wording
+from simfuse.runtime.jit import Floats
 
 _SOURCES = pl.Series("source", Source.labels())
 _KINDS = pl.Series(Kind.labels())
+_LONGEST_CACHED = 100  # places
 
 
-class Frames:
+def lists_frame(
+    table: ItemTable, people: pl.Series, histories: Histories, listed: Listed, offset: int
+) -> pl.DataFrame:
+    """`people` and `histories` are those of this block of lists."""
+    if len(people) == 1 and len(listed.items) <= _LONGEST_CACHED:  # the usual request
+        users = people.new_from_index(0, len(listed.items))
+        ranks, sources = _ranks_and_sources(offset, listed.sources.tobytes())
+    else:
+        users, ranks, sources = people[listed.rows()], _ranks(listed, offset), _SOURCES[listed.sources]
+    columns = [ranks, table.ids(listed.items, "item"), pl.Series("score", listed.scores), sources]
+    if listed.predictions is not None:
+        columns.append(pl.Series("prediction", listed.predictions))
+    if table.titles is not None:
+        columns.append(table.titles[listed.items])
+    if listed.last_had is not None and table.dated:
+        columns.append(as_dates(listed.last_had).alias("last_had"))
+    if listed.reasons is not None:
+        columns.append(pl.Series("why", Wording(table, histories).reasons(listed), pl.String))
+    return users.to_frame("user").hstack(columns, in_place=True)
+
+
+def as_dates(seconds: Floats) -> pl.Series:
+    return pl.Series((seconds * 1000).round().astype("datetime64[ms]"))
+
+
+def similar_items_frame(table: ItemTable, items: NDArray[Any], listed: Listed, offset: int) -> pl.DataFrame:
+    columns = [
+        _ranks(listed, offset),
+        table.ids(listed.items, "neighbour"),
+        pl.Series("similarity", listed.scores),
+        pl.Series("overlap", listed.overlaps, pl.Int32),
+    ]
+    rows = listed.rows()
+    if table.titles is not None:
+        columns.append(table.titles[listed.items])
+    if len(table) > table.trained:
+        columns.append(_SOURCES[listed.sources])
+    return table.ids(items[rows]).to_frame("item").hstack(columns, in_place=True)
+
+
+def similar_users_frame(ratings: Ratings, people: pl.Series, nearest: Nearest) -> pl.DataFrame:
+    found = nearest.products
+    rows = found.rows()
+    columns = {
+        "user": people[rows],
+        "rank": (np.arange(1, len(rows) + 1) - found.starts[rows]).astype(np.int32),
+        "neighbour": ratings.users.take(found.columns),
+        "similarity": found.values.astype(np.float64),
+        "overlap": nearest.overlaps,
+    }
+    return pl.DataFrame(columns)
+
+
+def audience_frame(
+    table: ItemTable, item: pl.Series, position: int, users: pl.Series, scores: Floats
+) -> pl.DataFrame:
+    """`item` holds the one id, and `position` is -1 if it is unknown."""
+    columns = {
+        "item": item.new_from_index(0, len(users)),
+        "rank": np.arange(1, len(users) + 1, dtype=np.int32),
+        "user": users,
+        "score": scores,
+    }
+    if table.titles is not None:
+        columns["title"] = _or_null(table.titles, np.full(len(users), position))
+    if position >= table.trained:
+        columns["source"] = _SOURCES[np.full(len(users), Source.NEW_ITEM)]
+    return pl.DataFrame(columns)
+
+
+def predictions_frame(
+    ratings: Ratings, users: pl.Series, items: pl.Series, estimates: Estimates
+) -> pl.DataFrame:
+    assert estimates.source is not None
+    columns = {
+        "user": users,
+        "item": items,
+        "prediction": estimates.value,
+        "source": _SOURCES[estimates.source],
+    }
+    if estimates.low is not None:
+        columns |= {"low": estimates.low, "high": estimates.high}
+    if ratings.catalogue is not None and lookup.has_titles(ratings):
+        columns["title"] = ratings.catalogue.column("title", items)
+    return pl.DataFrame(columns)
+
+
+def explanation_frame(table: ItemTable, trace: Trace, person: pl.Series) -> pl.DataFrame:
+    own = np.flatnonzero(np.isin(trace.kind, reasons.OWN_KINDS))
+    users = _or_null(table.ratings.users.values, trace.user)
+    columns = {
+        "kind": _KINDS[trace.kind],
+        "user": users.cast(person.dtype).scatter(own, person[0]),
+        "item": _or_null(table.all_ids, trace.item),
+        "rating": as_written(trace.rating),
+        "weight": pl.Series(trace.weight, nan_to_null=True),
+        "contribution": trace.contribution,
+    }
+    if table.titles is not None:
+        columns["title"] = _or_null(table.titles, trace.item)
+    return pl.DataFrame(columns)
+
+
+def _ranks(listed: Listed, offset: int) -> pl.Series:
+    return pl.Series("rank", (listed.places() + (offset + 1)).astype(np.int32))
+
+
+@lru_cache(64)
+def _ranks_and_sources(offset: int, sources: bytes) -> tuple[pl.Series, pl.Series]:
+    ranks = pl.Series("rank", range(offset + 1, offset + 1 + len(sources)), pl.Int32)
+    return ranks, _SOURCES[np.frombuffer(sources, np.uint8)]
+
+
+def _or_null(values: pl.Series, positions: NDArray[Any]) -> pl.Series:
+    places = pl.Series(positions)
+    return values.gather(places.set(places < 0, None))
+
+
+class Frames:  # TEMPORARY
     def __init__(self, ratings: Ratings) -> None:
         self.ratings = ratings
 
-    @cached_property
-    def titles(self) -> pl.Series | None:
-        """A title for each training item."""
-        catalogue = self.ratings.catalogue
-        if not (catalogue and catalogue.has_titles):
-            return None
-        return catalogue.column("title", self.ratings.items.values).alias("title")
-
-    def lists(self, people: pl.Series, listed: Listed) -> pl.DataFrame:
-        ranks, sources = pl.Series("rank", listed.ranks), _SOURCES[listed.sources]
-        frame = self._lists(people[listed.rows], ranks, sources, listed)
-        if listed.reasons is None:
-            return frame
-        rows = self.explanation(listed.reasons, None).iter_rows(named=True)
-        return frame.hstack([pl.Series("why", map(reasons.sentence, rows, frame["item"]), pl.String)])
-
-    def one_list(self, person: pl.Series, found: OneList) -> pl.DataFrame:
-        length = len(found.items)
-        ranks, sources = _ranks_and_sources(length, found.ranked)
-        return self._lists(person.new_from_index(0, length), ranks, sources, found)
-
-    def _lists(
-        self, users: pl.Series, ranks: pl.Series, sources: pl.Series, found: Listed | OneList
-    ) -> pl.DataFrame:
-        columns = [
-            ranks,
-            self.ratings.items.take(found.items, "item"),
-            pl.Series("score", found.scores),
-            sources,
-        ]
-        if found.predictions is not None:
-            columns.append(pl.Series("prediction", found.predictions))
-        if self.titles is not None:
-            columns.append(self.titles[found.items])
-        return users.to_frame("user").hstack(columns, in_place=True)
-
-    def predictions(self, users: pl.Series, items: pl.Series, estimates: Estimates) -> pl.DataFrame:
-        assert estimates.source is not None
-        columns = {
-            "user": users,
-            "item": items,
-            "prediction": estimates.value,
-            "source": _SOURCES[estimates.source],
-        }
-        if estimates.low is not None:
-            columns |= {"low": estimates.low, "high": estimates.high}
-        if self.ratings.catalogue is not None and lookup.has_titles(self.ratings):
-            columns["title"] = self.ratings.catalogue.column("title", items)
-        return pl.DataFrame(columns)
-
-    def neighbours(self, axis: Axis, ids: pl.Series, nearest: Nearest) -> pl.DataFrame:
-        found = nearest.products
-        rows = found.rows()
-        columns = {
-            axis[:-1]: ids[rows],
-            "rank": (np.arange(1, len(rows) + 1) - found.starts[rows]).astype(np.int32),
-            "neighbour": getattr(self.ratings, axis).take(found.columns),
-            "similarity": found.values.astype(np.float64),
-            "overlap": nearest.overlaps,
-        }
-        if axis == "items" and self.titles is not None:
-            columns["title"] = self.titles[found.columns]
-        return pl.DataFrame(columns)
-
-    def explanation(self, trace: Trace, asker: pl.Series | None) -> pl.DataFrame:
-        users = _or_null(self.ratings.users, trace.user)
-        if asker is not None:
-            own = np.flatnonzero(np.isin(trace.kind, reasons.OWN_KINDS))
-            users = users.cast(asker.dtype).scatter(own, asker[0])
-        columns = {
-            "kind": _KINDS[trace.kind],
-            "user": users,
-            "item": _or_null(self.ratings.items, trace.item),
-            "rating": as_written(trace.rating),
-            "weight": pl.Series(trace.weight, nan_to_null=True),
-            "contribution": trace.contribution,
-        }
-        if self.titles is not None:
-            columns["title"] = _or_null(Ids(self.titles), trace.item)
-        return pl.DataFrame(columns)
-
-
-@lru_cache(16)
-def _ranks_and_sources(length: int, ranked: int) -> tuple[pl.Series, pl.Series]:
-    places = np.arange(length, dtype=np.int32)
-    return pl.Series("rank", places + 1), _SOURCES[np.where(places < ranked, Source.MODEL, Source.POPULAR)]
-
-
-def _or_null(ids: Ids, positions: NDArray[Any]) -> pl.Series:
-    places = pl.Series(positions)
-    return ids.values.gather(places.set(places < 0, None))
+    def explanation(self, trace: Trace, person: pl.Series) -> pl.DataFrame:
+        return explanation_frame(ItemTable(self.ratings, np.ones(len(self.ratings.items))), trace, person)

@@ -1,145 +1,162 @@
-"""From a checked request and a view of the state to the rows of an answer."""
+"""From a checked request and a view of the state to the body of an answer."""
 
-from copy import copy
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from simfuse.matching.matcher import Matcher
 from simfuse.methods.results import Source
-from simfuse.model import lists, lookup, reasons
-from simfuse.model.events import check_scale, user_id
+from simfuse.model import lookup, result_frames
+from simfuse.model.lists import planning, route, similar
+from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.list_options import ListOptions, ListRules
+from simfuse.model.lists.listed import Listed
 from simfuse.model.model import Model
-from simfuse.model.people import People, having
-from simfuse.runtime.jit import Positions, Values
-from simfuse.serve import query_schemas, schemas
+from simfuse.model.people import People
+from simfuse.model.sentences import SOMEONE, Wording, sentence_of
+from simfuse.serve import query_schemas as requests
 from simfuse.serve.live import View
 from simfuse.serve.refusals import Refused, blaming
 
 Rows = list[dict[str, Any]]
+Body = dict[str, Any]
 
 _SOURCES = Source.labels()
+_FALLBACKS = Source.POPULAR, Source.TRENDING
+_ONE = slice(0, 1)
 
 
-def person(model: Model, user: str | None) -> People:
-    """`model.people` for one user, without its table look-ups, which cost more than a list does."""
-    if user is None or (name := user_id(model.ratings, user)) not in model.recent.events:
-        if user is not None and model.ratings.users.find(user) >= 0:
-            return model.people(user)
-        name = ""  # nobody's id
-    ids, rows = pl.Series([name]), np.array([model.ratings.users.find(name)], np.int32)
-    return People(ids, model.recent.histories(model.ratings, ids, rows))
-
-
-def top_items(model: Model, asked: People, n: int, options: lists.ListOptions) -> Rows:
-    """One list straight from the arrays: no frame, and no predicted ratings."""
-    ids, titles = model.ratings.items, model.titles
-    eligible = lists.eligible_items(model.ratings, asked, options, model.available)
-    found = lists.one_list(model.scorer, asked.histories, eligible, n, options.rank_by)
-    rows = []
-    for place, (item, score) in enumerate(zip(found.items.tolist(), found.scores.tolist(), strict=True)):
-        source = _SOURCES[Source.MODEL if place < found.ranked else Source.POPULAR]
-        rows.append({"item": str(ids[item]), "score": score, "source": source})
-        if titles is not None and (title := titles[item]) is not None:
-            rows[-1]["title"] = title
-    return rows
-
-
-def recommend(view: View, asked: query_schemas.ListQuery | query_schemas.ListBody) -> Rows:
-    model, where = view.model, asked.where
-    if isinstance(where, list):
-        conditions = [condition.partition("=") for condition in where]
-        where = {name: [value for of, _, value in conditions if of == name] for name, _, _ in conditions}
-    keywords = asked.model_dump(include={"include_seen", "rank_by", "why"}) | {"where": where}
-    with blaming("rank_by"):
-        options = lists.ListOptions.of(keywords, model.ratings.explicit)
-    if asked.only is not None or asked.exclude:
-        model = copy(model)
-        allowed = np.full(
-            len(model.available) + 1, asked.only is None
-        )  # an unknown item marks the last place
-        allowed[[_item(model, item, "only") for item in asked.only or ()]] = True
-        allowed[[_item(model, item, "exclude") for item in asked.exclude or ()]] = False
-        model.available = model.available & allowed[:-1]
-    history = _history(view, asked)
-    people = (
-        person(model, asked.user)
-        if history is None
-        else having(model.ratings, model.recent, asked.user, *history)
+def recommend(view: View, asked: requests.ListQuery | requests.ListBody) -> Body:
+    """One list straight from the arrays, with predicted ratings only if `why` is set."""
+    model, options = view.model, _list_options(view, asked)
+    table, person, available = model.item_table, _person(view, asked), model.available
+    if isinstance(view.served, Matcher):
+        available = available & view.served.open_to(person)
+    plan = planning.plan_lists(model.scorer, table, available, person, options, predicted=asked.why)
+    listed = route.make_lists(plan.job, _ONE)
+    rows = _item_rows(table, listed)
+    if listed.predictions is not None and asked.why:
+        _add(rows, "prediction", listed.predictions.tolist())
+    if listed.last_had is not None and table.dated:
+        _add(rows, "last_had", result_frames.as_dates(listed.last_had).to_list())
+    if asked.why:
+        _add(rows, "why", Wording(table, plan.job.histories, _deleted(view)).reasons(listed))
+    view.metrics.count_list(
+        rows=len(rows),
+        fallback_rows=sum(map(listed.sources.tolist().count, _FALLBACKS)) if asked.kind == "new" else 0,
+        unknown_user=asked.user is not None and person.histories.own[0] < 0 and not model.knows(asked.user),
+        short=len(rows) < asked.n and asked.kind == "new",
     )
-    with blaming("where"):
-        if asked.why:
-            return rows_of(next(model.stream_lists(people, asked.n, **keywords)))
-        return top_items(model, people, asked.n, options)
+    return _noted(rows, plan.notes if rows else [*plan.notes, planning.why_no_list(plan, options)])
 
 
-def predict_one(view: View, asked: query_schemas.PredictQuery) -> dict[str, Any]:
+def neighbours(view: View, asked: requests.SimilarQuery | requests.SimilarBody) -> Body:
+    if (asked.item is None) == (asked.user is None):
+        raise Refused("item", "give either `item` or `user`.")
+    if asked.user is not None:
+        return {"items": _similar_users(view, asked.user, asked)}
+    model, rules, notes = view.model, ListRules.among(vars(asked)), list[str]()
+    position = _item(model, asked.item, "item", asked.strict)
+    items = np.array([position] if position >= 0 else [], np.int32)
+    job = similar.plan_neighbours(model.scorer, model.item_table, model.available, items, rules, notes)
+    listed = similar.find_neighbours(job, slice(0, len(items)))
+    assert listed.overlaps is not None
+    rows = _item_rows(model.item_table, listed)
+    for row, overlap in zip(rows, listed.overlaps.tolist(), strict=True):
+        row.update(neighbour=row["item"], similarity=row["score"], overlap=overlap)
+    return _noted(rows, notes if rows else [*notes, similar.why_no_neighbours(job, rules)])
+
+
+def _similar_users(view: View, user: str, asked: requests.SimilarQuery | requests.SimilarBody) -> Rows:
+    if rules := sorted(asked.model_fields_set - {"user", "n", "strict"}):
+        raise Refused(rules[0], "this is for the neighbours of an item, not of a user.")
+    if asked.strict:
+        require_user(view.model, user)
+    rows = rows_of(view.model.similar_users(user, asked.n).drop("rank")) if view.learned else []
+    return [row | {"user": row["neighbour"], "score": row["similarity"]} for row in rows]
+
+
+def audience(view: View, asked: requests.AudienceQuery) -> Rows:
+    if isinstance(view.served, Matcher):
+        raise Refused("item", "this server matches people: ask /match for those who suit someone.", 409)
+    if _item(view.model, asked.item, "item", asked.strict) < 0 or not view.learned:
+        return []
+    return rows_of(view.model.audience(asked.item, asked.n, include_seen=asked.include_seen))
+
+
+def predict_one(view: View, asked: requests.PredictQuery) -> Body:
+    """Straight from the arrays, for a trained item and no other field."""
     model = view.model
-    item = _item(model, asked.item, "item")
-    if item < 0 or asked.distribution or asked.strict:
+    table, item = model.item_table, _item(model, asked.item, "item")
+    if not 0 <= item < table.trained or asked.distribution or asked.strict or asked.time is not None:
         return predict(view, [asked], asked.distribution, asked.strict)[0]
     pair = np.zeros(1, np.int32), np.array([item], np.int32)
-    estimates = model.scorer.estimate(person(model, asked.user).histories, *pair)
+    estimates = model.scorer.estimate(model.people(asked.user).histories, *pair)
     value, source, low, high = (None if column is None else column.item() for column in estimates)
-    row = {"user": user_id(model.ratings, asked.user), "item": str(model.ratings.items[item])}
-    title = None if model.titles is None else model.titles[item]
-    return row | {
+    return {
+        "user": model.user_id(asked.user),
+        "item": table.text(item),
         "prediction": value,
         "source": _SOURCES[int(source or 0)],
         "low": low,
         "high": high,
-        "title": title,
+        "title": None if table.titles is None else table.titles[item],
     }
 
 
-def predict(view: View, pairs: list[schemas.Pair], distribution: bool, strict: bool) -> Rows:
+def predict(view: View, pairs: Sequence[requests.TimedPair], distribution: bool, strict: bool) -> Rows:
+    if not pairs:
+        return []
     for pair in pairs if strict else ():
         require_user(view.model, pair.user)
         _item(view.model, pair.item, "item", strict)
-    table = pl.DataFrame([(pair.user, pair.item) for pair in pairs], ["user", "item"], orient="row")
-    with blaming("distribution" if distribution else "item"):
-        rows = rows_of(view.model.predict(table, distribution=distribution)) if pairs else []
+    timed = any(pair.time is not None for pair in pairs)
+    names = ("user", "item", "time") if timed else ("user", "item")
+    table = pl.DataFrame({name: [getattr(pair, name) for pair in pairs] for name in names})
+    with blaming("distribution" if distribution else "time" if timed else "item"):
+        rows = rows_of(view.model.predict(table, distribution=distribution))
     for row in rows if distribution else ():
         row["distribution"] = {name[2:]: share for name, share in row.items() if name.startswith("p_")}
     return rows
 
 
-def similar(view: View, asked: query_schemas.SimilarQuery) -> Rows:
-    model = view.model
-    if (asked.item is None) == (asked.user is None):
-        raise Refused("item", "give either `item` or `user`.")
-    if asked.user is not None:
-        if asked.strict:
-            require_user(model, asked.user)
-        axis, frame = "user", model.similar_users(asked.user, asked.n) if view.learned else pl.DataFrame()
-    else:
-        position = _item(model, asked.item, "item", asked.strict)
-        axis, frame = "item", pl.DataFrame()
-        if position >= 0 and view.learned:
-            frame = model.similar_items(asked.item, asked.n + int((~model.available).sum()))
-            frame = frame.filter(model.available[model.ratings.items.locate(frame["neighbour"])])[: asked.n]
-    return [row | {axis: row["neighbour"], "score": row["similarity"]} for row in rows_of(frame)]
-
-
-def explain(view: View, asked: query_schemas.ExplainQuery) -> dict[str, Any]:
-    model = view.model
-    position = _item(model, asked.item, "item", asked.strict)
-    rows = rows_of(model.explain(asked.user, asked.item, asked.of, history=_history_frame(view, asked)))
-    deleted = set(view.deleted_items)
-    rows = [row | {"item": "someone", "title": None} if row["item"] in deleted else row for row in rows]
-    target = str(model.ratings.items[position]) if position >= 0 else None
+def explain(view: View, asked: requests.ExplainQuery) -> Body:
+    if asked.of == "match":
+        return _explain_match(view, asked)
+    model, options = view.model, _list_options(view, asked)
+    person, item = _person(view, asked), _item(model, asked.item, "item", asked.strict)
+    explained = model.explanation(person, item, asked.of, options, _deleted(view))
+    rows = _without_deleted(
+        view, result_frames.explanation_frame(model.item_table, explained.trace, person.ids)
+    )
+    _add(rows, "text", explained.sentences)
+    if explained.reason is not None:
+        rows[explained.reason]["reason"] = True
     return {
-        "of": asked.of if model.ratings.explicit else "score",
+        "of": asked.of if model.ratings.explicit and asked.kind == "new" else "score",
         "value": sum(row["contribution"] for row in rows),
-        "rows": [row | {"text": reasons.sentence(row, target)} for row in rows],
+        "why": explained.why,
+        "rows": rows,
     }
 
 
-def match(view: View, asked: query_schemas.MatchQuery) -> Rows:
-    matcher = view.served
-    if isinstance(matcher, Model):
-        raise Refused("user", "this server's model cannot match: serve one from `fit --task match`.", 409)
-    history = _history_frame(view, asked)
+def _explain_match(view: View, asked: requests.ExplainQuery) -> Body:
+    matcher, history = _matcher(view, "of"), _history(view, asked)
+    with blaming("item"):
+        rows = _without_deleted(view, matcher.explain(asked.user, asked.item, history=history))
+    totals = []
+    for direction in ("forward", "backward"):
+        own = [row for row in rows if row["direction"] == direction]
+        _add(own, "text", [sentence_of(row, own[-1]["item"]) for row in own])
+        totals.append(sum(row["contribution"] for row in own))
+    harmonic_mean = 2 * totals[0] * totals[1] / sum(totals) if min(totals) > 0 else 0.0
+    return {"of": "match", "value": harmonic_mean, "rows": rows}
+
+
+def match(view: View, asked: requests.MatchQuery) -> Rows:
+    matcher, history = _matcher(view, "user"), _history(view, asked)
     if asked.user is None and (history is None or asked.mutual):
         raise Refused("user", "say whom the matches are for.")
     with blaming("user"):
@@ -149,40 +166,100 @@ def match(view: View, asked: query_schemas.MatchQuery) -> Rows:
         return rows_of(matcher.match(asked.user, asked.n, history=history, **options))
 
 
-def _history(view: View, asked: query_schemas.Asker) -> tuple[Positions, Values] | None:
-    """The known items of `history` and `liked` and their values, or None if the user's own history stands."""
-    model, given = view.model, getattr(asked, "history", None)
-    if given is None and asked.liked is None:
-        if asked.strict and asked.user is not None:
-            require_user(model, asked.user)
-        return None
-    entries = [(row.item, row.rating, "history") for row in given or ()]
-    entries += [(item, None, "liked") for item in asked.liked or ()]
-    values = np.array([value for _, value, _ in entries], np.float64)
-    check_scale(values, view.scale, lambda row, problem: Refused(f"history[{row}].rating", problem))
-    values[np.isnan(values)] = model.scorer.summary.high if model.ratings.explicit else 1
-    items = np.array([_item(model, item, field, asked.strict) for item, _, field in entries], np.int32)
-    return items[items >= 0], values[items >= 0].astype(np.float32)
-
-
-def _history_frame(view: View, asked: query_schemas.Asker) -> pl.DataFrame | None:
-    history = _history(view, asked)
-    return history and pl.DataFrame({"item": view.model.ratings.items.take(history[0]), "rating": history[1]})
-
-
-def _item(model: Model, name: str | None, field: str, strict: bool = False) -> int:
-    with blaming(field):  # a title that two items share
-        position = lookup.find_item(model.ratings, name)
-    if position < 0 and strict:
-        raise Refused(field, str(lookup.unknown_item(model.ratings, name)), 404)
-    return position
-
-
 def require_user(model: Model, user: str) -> None:
-    """Without the library's "did you mean", which would name other users, deleted ones among them."""
-    if person(model, user).histories.own[0] < 0 and user_id(model.ratings, user) not in model.recent.events:
+    """Without the library's "did you mean", which would name other users."""
+    if not model.knows(user):
         raise Refused("user", f"there is no user {user!r}.", 404)
 
 
 def rows_of(frame: pl.DataFrame) -> Rows:
     return frame.with_columns(pl.col("^(user|item|neighbour)$").cast(pl.String)).to_dicts()
+
+
+def _list_options(view: View, asked: requests.ListSituation) -> ListOptions:
+    options = ListOptions.among(vars(asked))
+    if not view.learned:  # until then, a stand-in for the method answers
+        options.aim = None
+    return options
+
+
+def _person(view: View, asked: requests.ListSituation) -> People:
+    for item in asked.context or () if asked.strict else ():
+        _item(view.model, item, "context", strict=True)
+    with blaming("history"):
+        return view.model.people(asked.user, _history(view, asked), False, asked.context)
+
+
+def _history(view: View, asked: requests.PersonQuery) -> Rows | None:
+    """The entries of `history` and then of `liked`, if either is given."""
+    given: list[requests.HistoryEntry] | None = vars(asked).get("history")
+    if asked.strict:
+        if asked.user is not None:
+            require_user(view.model, asked.user)
+        for entry in given or ():
+            _item(view.model, entry.item, "history", strict=True)
+        for item in asked.liked or ():
+            _item(view.model, item, "liked", strict=True)
+    if given is None and asked.liked is None:
+        return None
+    entries = [
+        {name: value for name, value in vars(entry).items() if value is not None} for entry in given or ()
+    ]
+    return entries + [{"item": item} for item in asked.liked or ()]
+
+
+def _matcher(view: View, field: str) -> Matcher:
+    if not isinstance(view.served, Matcher):
+        raise Refused(field, "this server's model cannot match: serve one from `fit --task match`.", 409)
+    return view.served
+
+
+def _item(model: Model, name: str | None, field: str, strict: bool = False) -> int:
+    with blaming(field):  # a title that two items share
+        position = model.item_table.find(name)
+    if position < 0 and strict:
+        # Where the items are people, a "did you mean" might name one who was deleted.
+        unknown = (
+            f"there is no item {name!r}."
+            if len(model.recent.hidden)
+            else lookup.unknown_item(model.ratings, name)
+        )
+        raise Refused(field, str(unknown), 404)
+    return position
+
+
+def _deleted(view: View) -> set[int]:
+    """Where people are the items, the positions of those who were deleted."""
+    return (
+        set(map(view.model.item_table.find, view.deleted_items))
+        if isinstance(view.served, Matcher)
+        else set()
+    )
+
+
+def _without_deleted(view: View, explanation: pl.DataFrame) -> Rows:
+    deleted = set(view.deleted_items)
+    rows = rows_of(explanation)
+    return [row | {"item": SOMEONE, "title": None} if row["item"] in deleted else row for row in rows]
+
+
+def _item_rows(table: ItemTable, listed: Listed) -> Rows:
+    items = listed.items.tolist()
+    columns = zip(items, listed.scores.tolist(), listed.sources.tolist(), strict=True)
+    rows = [
+        {"item": table.text(item), "score": score, "source": _SOURCES[source]}
+        for item, score, source in columns
+    ]
+    if table.titles is not None:
+        _add(rows, "title", map(table.title, items))
+    return rows
+
+
+def _add(rows: Rows, name: str, values: Iterable[Any]) -> None:
+    for row, value in zip(rows, values, strict=True):
+        if value is not None:
+            row[name] = value
+
+
+def _noted(rows: Rows, notes: list[str]) -> Body:
+    return {"items": rows, "notes": notes} if notes else {"items": rows}

@@ -1,59 +1,122 @@
-"""A short cut for the usual request, `GET /recommend?user=&n=`: FastAPI would double its cost."""
+"""A short cut past FastAPI for /recommend and /similar, where it would cost more than the list does.
+
+It uses the same request models and answers as the full routes. Anything that is refused is left to them.
+"""
 
 import asyncio
 import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from pydantic import ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from simfuse.model.lists import NO_OPTIONS
 from simfuse.model.model import Model
-from simfuse.serve import answers
-from simfuse.serve.live import Live
-from simfuse.serve.query_schemas import Listing
+from simfuse.serve import answers, query_schemas
+from simfuse.serve.live import Live, View
+from simfuse.serve.schemas import Request
 
-# A list is made on the event loop if it is this small, and if the method has been this quick of late.
+# A list is made on the event loop if it is this small, and if such requests have been this quick of late.
 _MOST_SECONDS = 0.003
 _LONGEST_HISTORY = 2000
-_LONGEST_LIST = 100
+_LAST_PLACE = 100
+_LARGEST_REQUEST = 16_384  # bytes of a query or a body; a larger one takes the full route
+_RECENT_REQUESTS = 8  # about how many the usual time is a mean of
+
+_REPEATED_FIELDS = frozenset({"liked", "context", "only", "exclude", "where", "max_per"})
+
+
+class _Route(NamedTuple):
+    request: type[Request]
+    answer: Callable[[View, Any], answers.Body]
+
+
+_ROUTES = {
+    ("GET", "/recommend"): _Route(query_schemas.ListQuery, answers.recommend),
+    ("POST", "/recommend"): _Route(query_schemas.ListBody, answers.recommend),
+    ("GET", "/similar"): _Route(query_schemas.SimilarQuery, answers.neighbours),
+    ("POST", "/similar"): _Route(query_schemas.SimilarBody, answers.neighbours),
+}
 
 
 class QuickLists:
     def __init__(self, app: ASGIApp, live: Live) -> None:
         self._app, self._live = app, live
-        self._usual_seconds = 0.0
+        self._model: Model | None = None
+        self._usual_seconds: dict[tuple[Any, ...], float] = {}  # for each route and set of fields
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._app
-        if scope["path"] == "/recommend" and scope["method"] == "GET" and (asked := _plain(scope)):
-            model = (await self._live.view()).model
-            if self._usual_seconds < _MOST_SECONDS and _is_small(model, asked):
-                answer = self._answer(model, asked)
-            else:
-                answer = await asyncio.to_thread(self._answer, model, asked)
-        await answer(scope, receive, send)
+        route = _ROUTES.get((scope["method"], scope["path"]))
+        if route is None or _size(scope) > _LARGEST_REQUEST:
+            return await self._app(scope, receive, send)
+        messages = await _whole_request(receive) if scope["method"] == "POST" else []
 
-    def _answer(self, model: Model, asked: Listing) -> Response:
-        started = time.thread_time()
-        rows = answers.top_items(model, answers.person(model, asked.user), asked.n, NO_OPTIONS)
-        self._usual_seconds += (time.thread_time() - started - self._usual_seconds) / 16
-        return Response(to_json({"items": rows}, inf_nan_mode="null"), media_type="application/json")
+        async def receive_again() -> Message:
+            return messages.pop(0) if messages else await receive()
+
+        try:
+            fields = _body_fields(messages) if messages else _query_fields(scope["query_string"])
+            answer: ASGIApp = await self._answer(route, route.request.model_validate(fields))
+        except ValueError:  # bad JSON, a bad field or a `SimfuseError`
+            answer = self._app
+        return await answer(scope, receive_again, send)
+
+    async def _answer(self, route: _Route, asked: Request) -> Response:
+        view = await self._live.view()
+        if (
+            view.model is not self._model
+        ):  # a new model's first answers build its indexes, so they go to a thread
+            self._model, self._usual_seconds = view.model, {}
+        shape = route, frozenset(asked.model_fields_set)
+        usual = self._usual_seconds.get(shape)
+        if usual is not None and usual < _MOST_SECONDS and _is_small(view.model, asked):
+            body, seconds = _timed(route, view, asked)
+        else:
+            body, seconds = await asyncio.to_thread(_timed, route, view, asked)
+        self._usual_seconds[shape] = (
+            _MOST_SECONDS if usual is None else usual + (seconds - usual) / _RECENT_REQUESTS
+        )
+        return Response(body, media_type="application/json")
 
 
-def _plain(scope: Scope) -> Listing | None:
-    """None for any other query, and for a bad one, which the full route then refuses."""
-    query = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
-    try:
-        return Listing.model_validate(query) if query.keys() <= {"user", "n"} else None
-    except ValidationError:
-        return None
+def _timed(route: _Route, view: View, asked: Request) -> tuple[bytes, float]:
+    started = time.thread_time()
+    body = to_json(route.answer(view, asked), inf_nan_mode="null")
+    return body, time.thread_time() - started
 
 
-def _is_small(model: Model, asked: Listing) -> bool:
+def _size(scope: Scope) -> int:
+    if scope["method"] == "GET":
+        return len(scope["query_string"])
+    return int(dict(scope["headers"]).get(b"content-length", _LARGEST_REQUEST + 1))
+
+
+async def _whole_request(receive: Receive) -> list[Message]:
+    messages = [await receive()]
+    while messages[-1].get("more_body"):
+        messages.append(await receive())
+    return messages
+
+
+def _body_fields(messages: list[Message]) -> Any:
+    return from_json(b"".join(message.get("body", b"") for message in messages))
+
+
+def _query_fields(query: bytes) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        if name in _REPEATED_FIELDS:
+            fields.setdefault(name, []).append(value)
+        else:
+            fields[name] = value
+    return fields
+
+
+def _is_small(model: Model, asked: Any) -> bool:
     row, starts = model.ratings.users.find(asked.user), model.ratings.interactions.events.starts
-    trained = int(starts[row + 1] - starts[row]) if row >= 0 else 0
-    recent = len(model.recent.events.get(str(asked.user), ()))  # each costs about ten times as much
-    return asked.n <= _LONGEST_LIST and trained + 10 * recent <= _LONGEST_HISTORY
+    trained = starts.item(row + 1) - starts.item(row) if row >= 0 else 0
+    changes = model.recent.events.get(asked.user)
+    pending = sum(len(chunk.items) for chunk in changes.chunks) if changes else 0
+    return bool(asked.offset + asked.n <= _LAST_PLACE and trained + pending <= _LONGEST_HISTORY)

@@ -1,0 +1,101 @@
+"""Which items a list may hold. The pool is drawn after these filters, so they never leave a list short."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from simfuse.arrays import sparse
+from simfuse.arrays.sparse import Sparse
+from simfuse.data.ids import Ids
+from simfuse.data.interactions import Histories
+from simfuse.errors import SimfuseError, option
+from simfuse.model.lists.conditions import parse_conditions
+from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError
+from simfuse.runtime.jit import Mask, Positions
+
+Pairs = tuple[pl.Series, Positions]  # users' ids, and the item that each is not to be offered
+
+
+def allowed_items(
+    table: ItemTable, available: Mask, rules: ListRules, notes: list[str]
+) -> tuple[Mask, Pairs | None]:
+    """The items that pass `only`, `where` and `exclude`, and the pairs that `exclude` names."""
+    allowed, pairs = available, None
+    if rules.only is not None:
+        named = named_items(table, rules.only, "only")
+        allowed = allowed & mask_of(named, len(table))
+        if (named < 0).any():
+            notes.append(f"Of the {len(named):,} in {option('only')}, {(named < 0).sum():,} match no item.")
+    for condition in parse_conditions(rules.where) if rules.where else ():
+        allowed = allowed & table.attribute(condition.name, "where").meets(condition, notes)
+    if rules.exclude is not None:
+        users, items = _exclusions(table, rules.exclude)
+        if users is None:
+            allowed = allowed & ~mask_of(items, len(table))
+        else:
+            pairs = users, items
+    return allowed, pairs
+
+
+def banned_items(histories: Histories, options: ListOptions) -> Sparse:
+    """What each person's own history keeps out of their list."""
+    return histories.seen if options.kind == "new" and not options.include_seen else histories.hides
+
+
+def pairs_matrix(pairs: Pairs, people: pl.Series, width: int) -> Sparse:
+    """The excluded items of each of these people."""
+    if people.has_nulls() or people.is_empty():
+        return sparse.empty(len(people), width)
+    users, items = pairs
+    distinct, person_of_row = Ids.factorize(people)
+    persons = distinct.locate(users)
+    known = (persons >= 0) & (items >= 0)
+    matrix, _ = sparse.from_entries(persons[known], items[known], items[known], len(distinct), width)
+    return matrix.take(person_of_row)
+
+
+def united(first: Sparse, second: Sparse) -> Sparse:
+    """The entries of both, in the width of the first."""
+    rows, columns = np.append(first.rows(), second.rows()), np.append(first.columns, second.columns)
+    return sparse.from_entries(rows, columns, columns, first.height, first.width)[0]
+
+
+def mask_of(positions: Positions, size: int) -> Mask:
+    mask = np.zeros(size + 1, bool)  # an unknown item, at -1, marks the spare place
+    mask[positions] = True
+    return mask[:-1]
+
+
+def named_items(table: ItemTable, source: Any, name: str) -> Positions:
+    """The items of a list, a frame or a file that the option `name` gives, with -1 for an unknown one."""
+    if not _is_plain_list(source):
+        from simfuse.io.query_files import read_ids
+
+        source = read_ids(source, "item").to_list()
+    return _positions(table, source, name)
+
+
+def _is_plain_list(source: Any) -> bool:
+    """A request's few ids need none of the readers, which cost more than a list does."""
+    return isinstance(source, list | tuple | set) and set(map(type, source)) <= {str, int}
+
+
+def _exclusions(table: ItemTable, source: Any) -> tuple[pl.Series | None, Positions]:
+    if _is_plain_list(source):
+        return None, _positions(table, source, "exclude")
+    from simfuse.io.query_files import read_exclusions
+
+    excluded = read_exclusions(source, table.ratings.options)
+    distinct, item_of_row = Ids.factorize(excluded["item"])
+    items = _positions(table, distinct.values.to_list(), "exclude")[item_of_row]
+    return excluded.get_column("user", default=None), items
+
+
+def _positions(table: ItemTable, names: Iterable[object], name: str) -> Positions:
+    try:
+        return table.locate(names)
+    except SimfuseError as error:  # a title that two items share
+        raise OptionError(name, f"is not clear. {error}") from None

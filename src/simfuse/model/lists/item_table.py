@@ -1,0 +1,140 @@
+"""The items that a list can hold, by position: the trained ones, and then those that only the catalogue has."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from simfuse.arrays.sparse import Sparse
+from simfuse.data.column_names import key
+from simfuse.data.ids import Ids, id_text, without_point
+from simfuse.data.ratings import Ratings
+from simfuse.errors import did_you_mean, option
+from simfuse.methods.new_items import NewItems
+from simfuse.model import lookup
+from simfuse.model.lists.conditions import Attribute
+from simfuse.model.lists.list_options import OptionError
+from simfuse.runtime.jit import Floats, Mask, Positions
+
+
+class ItemTable:
+    """`before` holds the new items of the same model's last catalogue, which spares finding their lenders again."""
+
+    def __init__(self, ratings: Ratings, popularity: Floats, before: NewItems | None = None) -> None:
+        self.ratings = ratings
+        self.trained = len(ratings.items)
+        self.new = NewItems.of(ratings.catalogue, ratings.items, popularity, before)
+        self._ids = ratings.items
+        if len(self.new.ids):
+            parts = [ids.values.to_frame("id") for ids in (ratings.items, self.new.ids)]
+            self._ids = Ids(pl.concat(parts, how="vertical_relaxed", rechunk=True)["id"])
+        self._attributes: dict[str, Attribute] = {}
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def ids(self, positions: NDArray[Any], name: str = "") -> pl.Series:
+        return self._ids.take(positions, name)
+
+    @cached_property
+    def titles(self) -> pl.Series | None:
+        catalogue = self.ratings.catalogue
+        if not (catalogue and catalogue.has_titles):
+            return None
+        return catalogue.column("title", self._ids.values).alias("title")
+
+    @property
+    def all_ids(self) -> pl.Series:
+        return self._ids.values
+
+    @property
+    def dated(self) -> bool:
+        """False where there are no times, or they are only an order."""
+        return self.ratings.interactions.times is not None and self.ratings.schema.dated
+
+    def listable(self, available: Mask) -> Mask:
+        """`available`, which is for the trained items, and then whether each new item is."""
+        return np.concatenate((available, self._new_available)) if len(self.new.ids) else available
+
+    @cached_property
+    def closest_lenders(self) -> Positions:
+        """For each new item, the trained item that it resembles most, or -1."""
+        resemblance = self.new.resemblance
+        closest = np.full(resemblance.height, -1, np.int32)
+        lent = resemblance.lengths() > 0
+        closest[lent] = resemblance.columns[resemblance.starts[:-1][lent]]
+        return closest
+
+    @cached_property
+    def lookalikes(self) -> Sparse:
+        """Trained × new: how closely each new item resembles its lenders."""
+        return self.new.resemblance.transposed()
+
+    @cached_property
+    def latest_time(self) -> float:
+        times = self.ratings.interactions.times
+        return 0.0 if times is None else float(np.nanmax(times, initial=0.0))
+
+    def text(self, position: int) -> str:
+        """An item's id as text."""
+        return self._texts[position]
+
+    def title(self, position: int) -> str | None:
+        return None if self.titles is None else self._title_list[position]
+
+    def name(self, position: int) -> str:
+        return self.title(position) or self._texts[position]
+
+    def find(self, name: object, strict: bool = False) -> int:
+        """The position of an id or else of a title, or -1."""
+        text, positions = id_text(name), self._positions
+        position = positions.get(text)
+        if position is None:
+            position = positions.get(without_point(text))
+        if position is None and self.ratings.catalogue:
+            titled = self.ratings.catalogue.find_title(text)
+            position = None if titled is None else positions[str(titled)]
+        if position is None and strict:
+            raise lookup.unknown_item(self.ratings, name)
+        return -1 if position is None else position
+
+    def locate(self, names: Iterable[object], strict: bool = False) -> Positions:
+        return np.array([self.find(name, strict) for name in names], np.int32)
+
+    def attribute(self, name: str, wanted_by: str) -> Attribute:
+        """A column of the catalogue, in any letter case. `wanted_by` is the option that an error blames."""
+        catalogue = self.ratings.catalogue
+        if catalogue is None:
+            raise OptionError(
+                wanted_by, f"needs the items' attributes: give a file of them as {option('items')}."
+            )
+        columns = catalogue.attributes.columns
+        column = name if name in columns else next((one for one in columns if key(one) == key(name)), None)
+        if column is None:
+            raise OptionError(
+                wanted_by, f"names {name!r}, but the items have no such column.{did_you_mean(name, columns)}"
+            )
+        if column not in self._attributes:
+            self._attributes[column] = Attribute(catalogue.column(column, self._ids.values).alias(column))
+        return self._attributes[column]
+
+    @cached_property
+    def _new_available(self) -> Mask:
+        assert self.ratings.catalogue is not None
+        return self.ratings.catalogue.available(self.new.ids.values)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {text: position for position, text in enumerate(self._texts)}
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return self._ids.values.cast(pl.String).to_list()
+
+    @cached_property
+    def _title_list(self) -> list[str | None]:
+        assert self.titles is not None
+        return self.titles.to_list()

@@ -1,0 +1,112 @@
+"""From people and options to the job that makes their lists, with notes on what the caller may not expect."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from simfuse.arrays import sparse
+from simfuse.arrays.sparse import Sparse
+from simfuse.arrays.top_lists import Eligible
+from simfuse.data.interactions import Histories
+from simfuse.errors import option
+from simfuse.methods import registry
+from simfuse.model.lists import filters
+from simfuse.model.lists.borrowing import plan_borrowing
+from simfuse.model.lists.cutting import Cut, Limit
+from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError
+from simfuse.model.lists.route import ListJob, cut_of
+from simfuse.model.people import People
+from simfuse.model.scorer import Scorer
+from simfuse.runtime.jit import Mask
+
+
+class Plan(NamedTuple):
+    job: ListJob
+    allowed: Mask  # of all the table's items
+    notes: list[str]
+
+
+def plan_lists(
+    scorer: Scorer, table: ItemTable, available: Mask, people: People, options: ListOptions, predicted: bool
+) -> Plan:
+    """`available` marks the trained items that may be listed at all."""
+    histories = aimed(scorer, people.histories, options)
+    if options.rank_by == "rating" and not histories.explicit:
+        raise OptionError("rank_by", "needs ratings, but this model was fitted on clicks: leave it out.")
+    notes: list[str] = []
+    allowed, pairs = filters.allowed_items(table, table.listable(available), options, notes)
+    if options.context is not None and options.kind != "new" and not options.include_seen:
+        allowed = allowed & ~filters.mask_of(
+            filters.named_items(table, options.context, "context"), len(table)
+        )
+    banned = filters.banned_items(histories, options)
+    others = _also_banned(table, people, pairs)
+    if others is not None:
+        banned = filters.united(banned, others.where(others.columns < table.trained))
+    borrowing = None
+    if options.kind == "new" and options.rank_by == "score":
+        borrowing = plan_borrowing(table, allowed, others, named=options.only is not None)
+    job = ListJob(
+        scorer,
+        histories,
+        Eligible(allowed[: table.trained], banned),
+        plan_cut(scorer, table, options),
+        kind=options.kind,
+        rank_by=options.rank_by,
+        borrowing=borrowing,
+        predicted=predicted and histories.explicit,
+        explained_by=table.ratings if options.why else None,
+    )
+    return Plan(job, allowed, notes)
+
+
+def plan_cut(scorer: Scorer, table: ItemTable, rules: ListRules) -> Cut:
+    limits = rules.limits().items() if rules.max_per else ()
+    by_value = [Limit(table.attribute(name, "max_per").values, most) for name, most in limits]
+    return cut_of(scorer, table.ratings, rules, by_value)
+
+
+def aimed(scorer: Scorer, histories: Histories, options: ListOptions) -> Histories:
+    """The histories with the aim that was asked for. They come with the default for their data and context."""
+    aim = options.aim or histories.aim
+    if not scorer.method.answers_aims:
+        if options.aim is not None:
+            name = registry.describe(scorer.method).partition(":")[0]
+            raise OptionError(
+                "aim", f"needs the default model, since {name} has one list for every aim: leave it out."
+            )
+        aim = "any"
+    return histories if aim == histories.aim else replace(histories, aim=aim)
+
+
+def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
+    """A note for a list with nothing in it."""
+    given = [option(name) for name in ("only", "where", "exclude") if getattr(rules, name) is not None]
+    if not allowed.any():
+        cause = f"no available item passes {' and '.join(given)}" if given else "no item is available"
+    elif rules.offset:
+        cause = f"it ends before {option('offset', rules.offset)}"
+    else:
+        cause = otherwise + (f", among those that pass {' and '.join(given)}" if given else "")
+    return f"The list is empty: {cause}."
+
+
+def why_no_list(plan: Plan, options: ListOptions) -> str:
+    if options.kind == "again":
+        return why_empty(options, plan.allowed, "there is no item that they have had and may want again")
+    if not plan.job.eligible.allowed.any() and plan.job.borrowing is None:
+        return why_empty(options, plan.allowed, "there are only new items, which cannot be ranked here")
+    return why_empty(options, plan.allowed, "they have had or hidden every item")
+
+
+def _also_banned(table: ItemTable, people: People, pairs: filters.Pairs | None) -> Sparse | None:
+    """People × all items: the pairs of `exclude`, and the new items that someone has had or hidden."""
+    excluded = None if pairs is None else filters.pairs_matrix(pairs, people.ids, len(table))
+    if not people.untrained or len(table) == table.trained:
+        return excluded
+    had = [(row, table.find(item)) for row, items in people.untrained.items() for item in items]
+    rows, items = np.array([pair for pair in had if pair[1] >= 0], np.int32).reshape(-1, 2).T
+    matrix, _ = sparse.from_entries(rows, items, items, len(people.ids), len(table))
+    return matrix if excluded is None else filters.united(matrix, excluded)
