@@ -212,5 +212,33 @@ def test_mistakes_are_named():
         sf.Matcher().match("a")
     with pytest.raises(sf.SimfuseError, match="Did you mean 'balance'"):
         sf.Matcher().fit(answers("a b")).match("a", balanse=True)
-    with pytest.raises(sf.SimfuseError, match="add --reverse"):
+    with pytest.raises(sf.SimfuseError, match="as reverse"):
         sf.Matcher().fit(answers("1 1, 2 2"))
+
+
+def test_hiding_someone_says_no_until_it_is_taken_back():
+    matcher = sf.Matcher().fit(answers("a b, b a, c a, c b, d c"))
+    offered = {person: matcher.match(person)["item"].to_list() for person in "ad"}
+    assert "d" in offered["a"]
+    matcher.update([{"user": "a", "item": "d", "event": "hide"}])
+    for current in matcher, matcher.refit():
+        assert "d" not in current.match("a", include_seen=True)["item"]
+        assert "a" not in current.match("d")["item"]
+    matcher.update([{"user": "a", "item": "d", "event": "unhide"}])
+    assert {person: matcher.match(person)["item"].to_list() for person in "ad"} == offered
+
+
+def test_a_merged_visitor_brings_their_answers_their_admirers_and_their_exclusions():
+    matcher = sf.Matcher().fit(answers("visitor b, b visitor, a c, c d, d b"), exclude=[("visitor", "d")])
+    matcher.merge("visitor", into="a")
+    for current in matcher, matcher.refit():
+        assert current.mutual("a")["item"].to_list() == ["b"]
+        assert "d" not in current.match("a")["item"]
+        assert "visitor" not in current.match_all(include_seen=True)["item"]
+
+
+def test_an_undone_answer_is_gone():
+    matcher = sf.Matcher().fit(answers("a b, b a, c a, c b")).undo("a", "b")
+    for current in matcher, matcher.refit():
+        assert current.mutual().is_empty()
+        assert "b" in current.match("a")["item"]

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import typer
 
-from simfuse.cli.flags import Fitting, flag
+from simfuse.cli.flags import Fitting, Paths, flag
 from simfuse.cli.output import say
-from simfuse.cli.sources import chosen_method, given, is_saved, open_ratings
-from simfuse.data import options
+from simfuse.cli.sources import chosen_method, given, is_saved, load_saved, open_ratings
 from simfuse.data.options import ReadOptions
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
 
 if TYPE_CHECKING:
     from simfuse.matching.matcher import Matcher
@@ -38,37 +37,36 @@ class MatchFlags:
 
 
 def refuse_match_flags(matching: MatchFlags, **others: object) -> None:
-    for name in [*matching.keywords(), *(name for name, value in others.items() if value)]:
-        raise SimfuseError(f"{options.flag(name)} is for matching people: add --task match.")
+    if names := [*matching.keywords(), *(name for name, value in others.items() if value)]:
+        raise SimfuseError(f"{option(names[0])} is for matching people: add --task match.")
 
 
-def is_matcher(source: str) -> bool:
+def is_matcher(source: Paths) -> bool:
     from simfuse.model import model_file
 
-    return is_saved(source) and model_file.read(source)["kind"] != "model"
+    return is_saved(source) and model_file.read(str(source))["kind"] != "model"
 
 
 def open_matcher(
-    source: str, fitting: Fitting, matching: MatchFlags, reading: ReadOptions, exclude: Path | None = None
+    source: Paths, fitting: Fitting, matching: MatchFlags, reading: ReadOptions, exclude: Path | None = None
 ) -> "Matcher":
     """Data is fitted on the spot, and so is a saved matcher's if it is given another model or other groups."""
-    from simfuse.api import load
     from simfuse.matching.entries import Entries
     from simfuse.matching.matcher import Matcher
 
     market = matching.keywords()
     candidates = market.pop("candidates", None)
     chosen_method(fitting)  # imports a user's own method, which a saved file may name
-    saved = load(source) if is_saved(source) else None
+    saved = load_saved(str(source)) if is_saved(source) else None
     method = chosen_method(fitting, saved.method if saved else None)
     if saved is None:
         matcher = Matcher(method).fit(source, **market, **given(reading))
     elif not isinstance(saved, Matcher):
         matcher = Matcher(method).fit(open_ratings(source, reading), **market)
     else:
-        for name in (market | given(reading)).keys() - {"groups"}:
+        if names := (market | given(reading)).keys() - {"groups"}:
             raise SimfuseError(
-                f"{options.flag(name)} is for data, but {source} is a saved matcher: leave it out."
+                f"{option(min(names))} is for data, but {source} is a saved matcher: leave it out."
             )
         matcher = saved
         if market or method != saved.method:

@@ -61,20 +61,40 @@ class Direction:
         return cls(Model.from_tree(tree), Scale(**tree["scale"]), Calibration(**tree["calibration"]))
 
     def people_at(self, positions: Positions) -> People:
-        ratings = self.model.ratings
-        ids = ratings.users.take(positions)
-        return People(ids, self.model.recent.histories(ratings, ids, positions))
+        ids = self.model.ratings.users.take(positions)
+        return People(ids, *self.model.recent.histories_of(ids, positions))
 
     def answers(self, who: People, rows: Positions, whom: People, columns: Positions) -> Values:
-        """What was said of each pair, or NaN."""
-        items, recent = whom.histories.own[columns], self.model.recent.events
+        """What was said of each pair, or NaN. Hiding someone says no."""
+        items = whom.histories.own[columns]
         said = values_at(answers_in(who.histories.interactions), rows, items)
-        for pair in np.flatnonzero(items < 0) if recent else ():  # no history holds a new person yet
-            speaker, subject = who.ids[int(rows[pair])], whom.ids[int(columns[pair])]
-            for event in recent.get(str(speaker), ()) if None not in (speaker, subject) else ():
-                if event.item == str(subject) and event.value is not None:
-                    said[pair] = event.value
+        hides = who.histories.hides
+        if len(hides.columns):
+            said[~np.isnan(values_at(hides.with_values(np.ones(len(hides.columns))), rows, items))] = (
+                self.scale.low
+            )
+        of_new_people = np.flatnonzero(items < 0)  # no history holds them yet
+        if who.untrained and len(of_new_people):
+            pairs = {"user": who.ids[rows[of_new_people]], "item": whom.ids[columns[of_new_people]]}
+            latest = self.model.recent.frame().drop_nulls("value").unique(["user", "item"], keep="last")
+            found = (
+                pl.DataFrame(pairs)
+                .cast(pl.String)
+                .join(latest, ["user", "item"], "left", maintain_order="left")
+            )
+            said[of_new_people] = found["value"].to_numpy()
         return said
+
+    def admirers(self, whom: People) -> Sparse:
+        """A row for each of these people, with everyone who has answered them, whatever the answer."""
+        own, users = whom.histories.own, self.model.ratings.users
+        known = np.flatnonzero(own >= 0)
+        trained = self._by_subject.take(own[known])
+        rows, speakers = known[trained.rows()], trained.columns.astype(np.int32)
+        if self.model.recent.events:
+            late = self.model.recent.frame().join(numbered(whom, "item"), on="item")
+            rows, speakers = np.append(rows, late["row"]), np.append(speakers, users.locate(late["user"]))
+        return pattern(rows, speakers, len(own), len(users))
 
     def preferences(self, who: People, rows: Positions, whom: People, columns: Positions) -> Preferences:
         """What was said, or else what is predicted. Pairs are grouped so that a history is prepared once."""
@@ -89,20 +109,6 @@ class Direction:
             pairs = order[starts[block.start] : starts[block.stop]]
             found.values[pairs], found.verdicts[pairs] = part
         return found
-
-    def admirers(self, whom: People) -> Sparse:
-        """A row for each of these people, with everyone who has answered them, whatever the answer."""
-        own, users = whom.histories.own, self.model.ratings.users
-        known = np.flatnonzero(own >= 0)
-        trained = self._by_subject.take(own[known])
-        said = [
-            (who, event.item) for who, events in list(self.model.recent.events.items()) for event in events
-        ]
-        rows, speakers = known[trained.rows()], trained.columns.astype(np.int32)
-        if said:
-            late = pl.DataFrame(said, ["user", "item"], orient="row").join(numbered(whom, "item"), on="item")
-            rows, speakers = np.append(rows, late["row"]), np.append(speakers, users.locate(late["user"]))
-        return pattern(rows, speakers, len(own), len(users))
 
     def explanation(self, who: People, whom: People) -> pl.DataFrame:
         """One person on one other. The contributions sum to the preference."""
@@ -124,7 +130,7 @@ class Direction:
 
     @cached_property
     def _by_subject(self) -> Sparse:
-        return answers_in(self.model.ratings.interactions).transposed()
+        return self.model.ratings.interactions.seen.transposed()
 
 
 def numbered(people: People, name: str) -> pl.DataFrame:

@@ -81,7 +81,7 @@ class Entries:
 
 
 def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings:
-    """Ranked choices come back as likes of strength 1 / rank, with `ranked` set in their `reading`."""
+    """Ranked choices come back as likes of strength 1 / rank, with `ranked` set in their schema."""
     from simfuse.io.read import read
 
     if rank_col is not None and reading.get("rating_col") is not None:
@@ -96,12 +96,7 @@ def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings
         raise SimfuseError(f"Ranks count from 1, the best, but one is {ranks.values.min():g}: renumber them.")
     likes = ranks.with_values(rank_strengths(ranks.values))
     choices = Interactions(likes, None, likes, "implicit")
-    return replace(ratings, interactions=choices, reading=ratings.reading | {"ranked": True})
-
-
-def with_answers(ratings: Ratings, events: pl.DataFrame) -> Ratings:
-    """Other answers of the same kind."""
-    return replace(ratings.with_events(events), reading={"ranked": ratings.reading.get("ranked", False)})
+    return replace(ratings, interactions=choices, schema=replace(ratings.schema, ranked=True, scale=None))
 
 
 def read_excluded(source: Any) -> pl.DataFrame:
@@ -124,19 +119,27 @@ def _turned(answers: Ratings, reverse: Ratings) -> Ratings:
     """A reverse file that has its columns in the main file's order."""
     if _overlap(answers.users, reverse.users) + _overlap(answers.items, reverse.items) == 0:
         raise SimfuseError("The reverse file names nobody in the main file: check that it is the right one.")
-    return with_answers(reverse, reverse.to_events().rename({"user": "item", "item": "user"}))
+    return reverse.with_events(reverse.to_events().rename({"user": "item", "item": "user"}))
 
 
 def _moved(ratings: Ratings, users: Ids, items: Ids) -> Ratings:
     """The same answers over wider tables of ids, without those that people gave of themselves."""
-    events, times = ratings.interactions.events, ratings.interactions.times
+    events, times, kinds = ratings.interactions.events, ratings.interactions.times, ratings.interactions.kinds
     rows = users.locate(ratings.users.values)[events.rows()]
     columns = items.locate(ratings.items.values)[events.columns]
     kept = (rows != columns) | (users is not items)
-    times, shape = None if times is None else times[kept], (len(users), len(items))
-    moved = Interactions.of(rows[kept], columns[kept], events.values[kept], times, shape, ratings.feedback)
+    moved = Interactions.of(
+        rows[kept],
+        columns[kept],
+        events.values[kept],
+        None if times is None else times[kept],
+        (len(users), len(items)),
+        ratings.feedback,
+        None if kinds is None else kinds[kept],
+    )
     if len(moved.rated.values) == 0:
         raise SimfuseError(
-            f"Nobody has answered anyone else: if each side has its own ids, add {option('reverse')}."
+            f"Nobody has answered anyone else: if each side has its own ids, "
+            f"give the other side's answers as {option('reverse')}."
         )
-    return replace(ratings, users=users, items=items, interactions=moved)
+    return replace(ratings, users=users, items=items, interactions=moved, orders=None)

@@ -15,12 +15,14 @@ from simfuse.matching.concentration import Concentration
 from simfuse.matching.direction import Direction
 from simfuse.matching.entries import Entries, read_excluded
 from simfuse.matching.groups import LEFT_OUT, Places
-from simfuse.matching.revision import revised, unmentioned
+from simfuse.matching.revision import carry_over, revised, unmentioned
 from simfuse.matching.scale import NO, YES, rank_strengths
 from simfuse.matching.sides import MatchRules, Scored, Sides
 from simfuse.methods import registry, settings
 from simfuse.methods.base import Method
-from simfuse.model import model_file, people
+from simfuse.model import model_file
+from simfuse.model.changes import Action
+from simfuse.model.lifecycle import Changing
 from simfuse.model.lists import checked_length
 from simfuse.model.model import Model
 from simfuse.model.people import People
@@ -41,7 +43,7 @@ class _MatchOptions(NamedTuple):
     rank_by: RankMatchesBy
 
 
-class Matcher:
+class Matcher(Changing):
     """Ranks people by the harmonic mean of how much each wants the other, over any model.
 
     In a large market, a list is drawn from the user's `candidates` favourites and from their admirers.
@@ -166,7 +168,7 @@ class Matcher:
         for direction, column in ((self.sides.forward, "user"), (self.sides.backward, "item")):
             distinct, rows = Ids.factorize(table[column])
             model = direction.model
-            ends.append((people.people_in(model.ratings, model.recent, distinct.values, strict), rows))
+            ends.append((_timeless(model.people(distinct.values, strict=strict)), rows))
         (asked, rows), (others, columns) = ends
         return self._titled(_frame(asked.ids, others.ids, self.sides.between(asked, rows, others, columns)))
 
@@ -212,7 +214,7 @@ class Matcher:
     def explain(self, user: Any, item: Any, *, history: Any = None, strict: bool = False) -> pl.DataFrame:
         """What lies behind `forward` and behind `backward`. Each direction's contributions sum to it."""
         sides, asked = self.sides, self._asked(user, history, strict)
-        other = sides.backward.model.people(id_text(item), strict=strict)
+        other = _timeless(sides.backward.model.people(id_text(item), strict=strict))
         if len(asked.ids) != 1:
             raise SimfuseError("An explanation is for one pair at a time.")
         parts = {
@@ -246,37 +248,44 @@ class Matcher:
         self._market(include_seen=False)
         return self
 
-    def update(self, events: Any) -> Self:
-        """Take in new answers. They count at once, but a new person is offered to others only after `refit`."""
-        self.model.update(events)
+    def parse_events(self, events: Any) -> pl.DataFrame:
+        return self.model.parse_events(events)
+
+    def parse_change(self, action: Action, user: object, other: object = None) -> pl.DataFrame:
+        return self.model.parse_change(action, user, other)
+
+    def apply(self, changes: pl.DataFrame) -> Self:
+        """New answers count at once, but a new person is offered to others only after `refit`."""
+        done = 0
+        for row in changes["action"].is_in(["forget", "merge"]).arg_true():
+            self.model.apply(changes[done : row + 1])
+            done = row + 1
+            name, account = self.model.user_id(changes["user"][row]), changes["item"][row]
+            if name == account:
+                continue
+            if account is not None:
+                carry_over(self.sides, name, account)
+            self._fitted = unmentioned(self.entries, self.sides, name, account), self.sides
+        self.model.apply(changes[done:])
         return self
 
-    def forget(self, user: Any) -> Self:
-        """Hide someone at once, from everyone's matches too. `refit` and `save` erase them."""
-        from simfuse.model.events import user_id
-
-        self.model.forget(user)
-        self._fitted = unmentioned(self.entries, self.sides, user_id(self.ratings, user)), self.sides
-        return self
+    @property
+    def needs_erasing(self) -> bool:
+        return self.sides.forward.model.needs_erasing or self.sides.backward.model.needs_erasing
 
     def current(self) -> Entries:
         """What a refit learns from: the answers as they now stand, with no trace of those forgotten."""
         return revised(self.entries, self.sides)
 
-    def refit(self, *, threads: int | None = None, cluster: Any = None) -> "Matcher":
+    def refit(self, *, threads: int | None = None, cluster: Any = None) -> Self:
         """A new matcher with the same settings, from the training data and everything since."""
-        fresh = Matcher(self.method, candidates=self.candidates)
+        fresh = type(self)(self.method, candidates=self.candidates)
         fresh.fit(self.current(), threads=threads, cluster=cluster)
         fresh.recent.receipts |= self.recent.receipts
         if "unseen" in self._markets:
             with using(threads, cluster):
                 fresh.settle()
         return fresh
-
-    def save(self, path: model_file.FilePath) -> None:
-        """Write one file, atomically. If someone was forgotten, a refitted matcher is saved, without them."""
-        forgotten = any(len(end.model.recent.hidden) for end in (self.sides.forward, self.sides.backward))
-        model_file.write(path, (self.refit() if forgotten else self).to_tree())
 
     def to_tree(self) -> model_file.Tree:
         return {
@@ -290,7 +299,7 @@ class Matcher:
         }
 
     @classmethod
-    def from_tree(cls, tree: model_file.Tree) -> "Matcher":
+    def from_tree(cls, tree: model_file.Tree) -> Self:
         forward = Direction.from_tree(tree["forward"])
         backward = forward if tree["backward"] is None else Direction.from_tree(tree["backward"])
         reverse = None if backward is forward else backward.model.ratings
@@ -358,7 +367,7 @@ class Matcher:
         return self.ratings.users, self.ratings.items
 
     def _everyone(self) -> People:
-        return people.everyone(self.ratings, self.model.recent)
+        return _timeless(self.model.everyone())
 
     def _asked(self, user: Any, history: Any, strict: bool) -> People:
         if history is not None and self.sides.forward.scale.kind == "ranks":
@@ -366,7 +375,7 @@ class Matcher:
 
             history = read_history(history)
             history = history.select("item", rating=rank_strengths(history["value"].fill_null(1).to_numpy()))
-        return self.model.people(user, history, strict)
+        return _timeless(self.model.people(user, history, strict))
 
     def _excluded(self, exclude: Any) -> pl.DataFrame:
         stored = self.entries.excluded
@@ -417,6 +426,12 @@ class Matcher:
         if catalogue is None or not catalogue.has_titles:
             return frame
         return frame.with_columns(catalogue.column("title", frame["item"]))
+
+
+def _timeless(people: People) -> People:
+    """A match asks whether two people suit each other, whenever they answered."""
+    people.histories.aim = "any"
+    return people
 
 
 def _places(entries: Entries) -> tuple[Places, Places]:

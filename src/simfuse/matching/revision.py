@@ -9,11 +9,12 @@ from simfuse.data.ids import Ids
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError
 from simfuse.matching.direction import Direction
-from simfuse.matching.entries import Entries, with_answers
+from simfuse.matching.entries import Entries
 from simfuse.matching.groups import ANY
 from simfuse.matching.scale import rank_strengths
 from simfuse.matching.sides import Sides
 from simfuse.model.people import people_in
+from simfuse.model.recent import CHANGE_SCHEMA
 
 
 def revised(entries: Entries, sides: Sides) -> Entries:
@@ -36,15 +37,26 @@ def revised(entries: Entries, sides: Sides) -> Entries:
     )
 
 
-def unmentioned(entries: Entries, sides: Sides, name: str) -> Entries:
-    """Takes someone of the first side out of others' recent answers, and out of the exclusions."""
+def carry_over(sides: Sides, visitor: str, account: str) -> None:
+    """What others have said of a visitor of the first side becomes what they said of the account."""
     others = sides.backward.model
-    if (row := others.ratings.items.find(name)) >= 0:
-        others.available[row] = False
-    for events in list(others.recent.events.values()):
-        events[:] = [event for event in events if event.item != name]
-    named = pl.col("user").eq_missing(name) | (pl.col("item").eq_missing(name) & sides.shared)
-    return replace(entries, excluded=entries.excluded.filter(~named))
+    events = others.current().to_events().cast({"user": pl.String, "item": pl.String}).filter(item=visitor)
+    events = events.filter(pl.col("user") != account) if sides.shared else events
+    changes = events.with_columns(action=pl.lit("event"), item=pl.lit(account))
+    others.apply(pl.concat([pl.DataFrame(schema=CHANGE_SCHEMA), changes], how="diagonal"))
+
+
+def unmentioned(entries: Entries, sides: Sides, name: str, successor: str | None = None) -> Entries:
+    """Takes someone of the first side out of others' recent answers. Their exclusions end, or pass to a successor."""
+    sides.backward.model.recent.drop_item(name)
+    columns = ["user", "item"] if sides.shared else ["user"]
+    if successor is not None:
+        return replace(
+            entries, excluded=entries.excluded.with_columns(pl.col(columns).replace(name, successor))
+        )
+    return replace(
+        entries, excluded=entries.excluded.filter(pl.all_horizontal(pl.col(columns).ne_missing(name)))
+    )
 
 
 def _forgotten(direction: Direction) -> list[str]:
@@ -54,7 +66,8 @@ def _forgotten(direction: Direction) -> list[str]:
 
 def _answers(direction: Direction, forgotten: list[str]) -> Ratings:
     model = direction.model
-    events = model.recent.applied_to(model.ratings).to_events()
+    current = model.current()
+    events = current.to_events()
     events = events.filter(~pl.col("item").cast(pl.String).is_in(forgotten))
     if events.is_empty():
         raise SimfuseError("No answers are left to learn from: add some before refitting.")
@@ -64,7 +77,7 @@ def _answers(direction: Direction, forgotten: list[str]) -> Ratings:
     if catalogue is not None:
         kept = ~catalogue.ids.values.cast(pl.String).is_in(forgotten)
         catalogue = Catalogue(Ids(catalogue.ids.values.filter(kept)), catalogue.attributes.filter(kept))
-    return replace(with_answers(model.ratings, events), catalogue=catalogue)
+    return replace(current.with_events(events), catalogue=catalogue)
 
 
 def _newcomers(sides: Sides, groups: pl.DataFrame, side: str | None) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.repeats import merge
 from simfuse.arrays.sparse import Sparse
+from simfuse.data.event_kinds import is_hide_or_unhide
 from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.runtime.jit import Floats, Positions
@@ -22,6 +23,8 @@ def answers_in(interactions: Interactions) -> Sparse:
     """Each pair's latest answer. Unlike the cells of likes, this keeps a like that was taken back."""
     if interactions.explicit or interactions.cells is interactions.events:
         return interactions.cells
+    if interactions.kinds is not None:
+        interactions = interactions.where(~is_hide_or_unhide(interactions.kinds))
     return merge(interactions.events, interactions.times, add_up=False)
 
 
@@ -47,7 +50,7 @@ class Scale:
     @classmethod
     def of(cls, ratings: Ratings) -> "Scale":
         if not ratings.explicit:
-            return cls("ranks" if ratings.reading.get("ranked") else "likes")
+            return cls("ranks" if ratings.schema.ranked else "likes")
         values = ratings.rated.values.astype(np.float64)
         low, high = float(values.min()), float(values.max())
         if low in (-1, 0, 1) and np.isin(values, [low, 1]).all():

@@ -113,6 +113,8 @@ class Sides:
     def rules(self, asked: People, excluded: pl.DataFrame, include_seen: bool) -> MatchRules:
         own, people = asked.histories.own, self.forward.model.ratings.items
         banned: list[tuple[Any, Any]] = [(np.arange(len(own)), own if self.shared else np.full(len(own), -1))]
+        hides = asked.histories.hides
+        banned.append((hides.rows(), hides.columns.astype(np.int32)))
         if not include_seen:
             answered = answers_in(asked.histories.interactions)
             banned.append((answered.rows(), answered.columns.astype(np.int32)))
