@@ -46,6 +46,13 @@ def flag(description: str, metavar: str | None = None, default: Any = None, shor
     return field(default=default, metadata={"help": description, "metavar": metavar, "short": short})
 
 
+def _output_path(text: str) -> Path:
+    """A name that ends in a slash is a folder. It is made here, since a `Path` forgets the slash."""
+    if text.endswith(("/", os.sep)):
+        Path(text).mkdir(exist_ok=True)
+    return Path(text)
+
+
 @dataclass(frozen=True)
 class Fitting:
     HELP_PANEL: ClassVar[str] = "The model"
@@ -60,8 +67,14 @@ class Fitting:
 class Output:
     HELP_PANEL: ClassVar[str] = "Output"
 
-    output: Path | None = flag(
-        "Write to a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.", "FILE", short="-o"
+    output: Path | None = field(
+        default=None,
+        metadata={
+            "help": "Write to a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.",
+            "metavar": "FILE",
+            "short": "-o",
+            "parser": _output_path,
+        },
     )
     format: Literal["table", "csv", "json"] | None = flag("Default: a table in a terminal, CSV in a pipe.")
 
@@ -178,6 +191,7 @@ def _parameters(group: type) -> list[inspect.Parameter]:
             *names,
             help=setting.metadata["help"],
             metavar=setting.metadata["metavar"],
+            parser=setting.metadata.get("parser"),
             rich_help_panel=getattr(group, "HELP_PANEL", None),
         )
         kind = setting.metadata.get("flag_type", hints[setting.name])
