@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import simfuse as sf
 from simfuse.arrays.top_lists import Eligible
 from simfuse.data.ratings import Ratings
-from simfuse.methods.learned_lists import fuse, ranking, ranking_sources, ranking_tables, ranking_weights
+from simfuse.methods.learned_lists import ranking
 from simfuse.methods.results import Kind
 from tests.samples import frame
 
@@ -38,66 +38,6 @@ def everyone(ratings):
     histories = ratings.histories(slice(0, len(ratings.users)))
     rows, items = np.indices((len(ratings.users), len(ratings.items)), np.int32).reshape(2, -1)
     return histories, rows, items
-
-
-def largest(table, k):
-    """Only the k largest of each row."""
-    return table * (np.argsort(np.argsort(-table, kind="stable"), kind="stable") < k)
-
-
-def shares(table):
-    return table / np.maximum(table.clip(0).sum(1, keepdims=True), 1e-30)
-
-
-@given(any_ratings())
-def test_tables_follow_their_formulas(ratings):
-    random = np.random.default_rng(0)
-    chosen = ratings.cells.with_values(random.uniform(0.5, 2, len(ratings)))
-    tables = ranking_tables.learn_tables(chosen, ratings.explicit)
-    x = chosen.dense(0)
-    z = x / np.maximum(chosen.lengths(), 1)[:, None] ** 0.25
-    sizes = np.sqrt(x.sum(0) + 2)
-    assert tables["similar"].dense(0) == pytest.approx(
-        z.T @ z / np.outer(sizes, sizes) * (1 - np.eye(len(sizes))), abs=1e-5
-    )
-
-    head = tables["head"]
-    gram = z[:, head].T @ z[:, head]
-    joint = np.zeros_like(gram)
-    for target in range(len(head)):  # each column is a ridge regression of one item on the others
-        others = np.arange(len(head)) != target
-        ridge = np.diag(1.5 * gram.diagonal() + gram.diagonal().mean())
-        fitted = np.linalg.solve((gram + ridge)[others][:, others], gram[others, target])
-        joint[others, target] = fitted / max(gram[target, target] / gram.diagonal().mean(), 0.2) ** 0.15
-    assert tables["joint"] / 32767 == pytest.approx(joint / (np.abs(joint).max(initial=0) or 1), abs=1e-4)
-
-
-@given(any_ratings(), st.sampled_from([None, 2 * DAY]))
-def test_scores_follow_their_formula(ratings, half_life):
-    learned = ranking.learn(ratings, half_life)
-    histories, rows, items = everyone(ratings)
-    query = ranking._query(learned, histories)
-    x, votes, similar = query.liked.dense(0), learned["votes"].dense(0), learned["similar"].dense(0)
-    nearness = (x * learned["item_scale"]) @ votes.T * learned["user_scale"] * (1 - np.eye(len(x)))
-    users = nearness**ranking_sources._SHARPNESS @ votes
-    joint = np.zeros_like(x)
-    joint[:, learned["head"]] = x[:, learned["head"]] @ learned["joint"]
-    sources = [*map(shares, (x @ similar, users, users @ similar, joint)), learned["popular"] + 0 * x]
-    expected = np.einsum("us,sui->ui", query.weights, sources) * learned["credit"]
-    nudges = query.repeated.dense(0) - query.disliked.dense(0) @ learned["closest"].dense(0)
-    expected += expected.max(1, keepdims=True).clip(0) * nudges
-
-    found = ranking.score(learned, histories, rows, items).reshape(x.shape)
-    listed = ~np.isnan(found)
-    assert found[listed] == pytest.approx(expected[listed], rel=1e-3, abs=1e-5)
-    evidence = np.einsum("us,sui->ui", query.weights[:, :4] != 0, np.abs(sources[:4])) + np.abs(nudges) > 0
-    assert listed[evidence].all()
-    for row in range(len(x)):  # what is left out is the end of the order
-        assert (
-            expected[row, ~listed[row]].max(initial=-np.inf)
-            <= found[row, listed[row]].min(initial=np.inf) + 1e-6
-        )
-        assert listed[row].any() == evidence[row].any()
 
 
 @given(any_ratings(), st.integers(1, 15), st.sampled_from([None, 2 * DAY]))
@@ -134,55 +74,15 @@ def items_for(model, n=10, **query):
     return model.recommend(n=n, **query)["item"].to_list()
 
 
-def test_only_the_nearest_users_and_their_strongest_items_count(monkeypatch):
-    monkeypatch.setattr(ranking_sources, "SIMILAR_USERS", 4)
-    monkeypatch.setattr(ranking_sources, "BRIDGES", 3)
-    ratings = sf.read(frame(genres(users=20)))
-    learned = ranking.learn(ratings, None)
-    histories = replace(ratings.histories(slice(0, 1)), hidden=np.array([6], np.int32))
-    query = ranking._query(learned, histories)
-    nearness = (query.liked.dense(0) * learned["item_scale"]) @ learned["votes"].dense(0).T
-    nearness[0, [0, 6]] = 0
-    assert set(query.neighbours.columns) == set(np.flatnonzero(largest(nearness, 4)))
-    bridges = ranking_sources.given_items(learned, query, np.zeros(1, int), np.zeros(1, int)).bridges
-    assert bridges.dense(0) == pytest.approx(
-        largest(query.neighbours.dense(0) @ learned["votes"].dense(0), 3)
-    )
-
-
-def test_heavy_users_and_items_are_sampled_to_their_bounds():
-    pairs = [(0, item) for item in range(6000)] + [(user, item) for user in range(1, 3000) for item in (0, 1)]
-    chosen = sf.read(pl.DataFrame(pairs, ["user", "item"], orient="row")).cells
-    tables = ranking_tables.learn_tables(chosen, False)
-    assert tables["votes"].lengths()[:2] == pytest.approx([ranking_tables.ITEMS_OF_A_USER, 2], rel=0.1)
-    assert tables["raters"].lengths()[:3] == pytest.approx(
-        [ranking_tables.USERS_OF_AN_ITEM] * 2 + [1], rel=0.1
-    )
-    assert np.array_equal(*tables["raters"].take(slice(0, 2)).columns.reshape(2, -1))
-
-
-def test_weights_follow_the_data():
-    random = np.random.default_rng(0)
-    chances = 1 / np.arange(3, 123)
-    no_tastes = {user: random.choice(120, 8, False, chances / chances.sum()).tolist() for user in range(900)}
-    with_tastes, without = (
-        ranking_weights.learn_weights(sf.read(frame(users)).cells, False)[2, fuse.POPULAR]
-        for users in (genres(users=900, each=8), no_tastes)
-    )
-    assert without > 2 * with_tastes
-
-
 def test_lists_keep_to_a_genre_even_beside_bots():
     bots = {user: list(range(120)) for user in range(300, 340)}
     model = sf.fit(frame(genres() | bots))
     assert all(item % 6 == 2 for item in items_for(model, history=[2, 8]))
-    reasons = model.explain(2, items_for(model, user=2)[0], of="score").filter(kind="similar-user")
-    assert reasons.filter(pl.col("user") >= 300)["contribution"].sum() < 0.01 * reasons["contribution"].sum()
 
 
 def test_an_item_without_evidence_comes_from_popular():
     listed = sf.fit(frame({"a": ["x"], "b": ["x", "y"], "c": ["z"], "d": ["z"], "e": ["z"]})).recommend("a")
-    assert listed.select("item", "source").rows() == [("y", "model"), ("z", "popular")]
+    assert listed["item"].to_list() == ["y", "z"]
 
 
 @pytest.fixture(scope="module")
@@ -243,7 +143,7 @@ def test_a_purchase_outweighs_a_view(viewed, bought):
 
 
 def test_a_habit_outweighs_one_huge_order():
-    model = shop([("a1", 80_000, 100), *(("b1", 1, day) for day in range(5))])
+    model = shop([("a1", 80_000, 100), *(("b1", 1, day) for day in range(0, 101, 25))])
     assert items_for(model, user="me") == ["b2", "a2"]
     assert items_for(model, user="me", include_seen=True)[0] == "b1"
     reasons = model.explain("me", "b1", of="score")

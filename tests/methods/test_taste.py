@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.methods.learned_lists.ranking_taste import learn_scale, taste_of
+from simfuse.methods.learned_lists.taste import learn_scale, taste_of
 from tests.samples import frame
 
 
@@ -15,11 +15,11 @@ def taste(data):
 
 def test_an_event_is_worth_one_at_the_median_size_and_never_three():
     found = taste(pl.DataFrame({"user": 1, "item": list("abccd"), "quantity": [2, 12, 2, 2, 10**9]}))
-    assert 2**found.repeats == pytest.approx([1, 2, 2, 3])
+    assert found.strength == pytest.approx([1, 2, 2, 3])
     assert found.liking == pytest.approx([1, 10 / 7, 10 / 7, 5 / 3])
 
 
-def test_liking_rises_with_the_rating_and_the_bottom_of_the_scale_is_a_dislike():
+def test_liking_rises_with_the_rating_and_a_low_rating_is_a_dislike():
     found = taste(frame({"ann": {"a": 1, "b": 2, "c": 4, "d": 5}}))
-    assert found.liking == pytest.approx([0.1, 0.625, 1.375, 1.75])
-    assert found.dislike == pytest.approx([1, 0, 0, 0])
+    assert found.liking == pytest.approx([0.1, 0.625 * 5 / 13, 1.375, 1.75])
+    assert found.dislike == pytest.approx([1, 8 / 13, 0, 0])

@@ -11,10 +11,12 @@ from simfuse.data.ratings import Ratings
 from simfuse.methods import fading
 from simfuse.methods.base import Learned, Target
 from simfuse.methods.learned_lists import ranking
-from simfuse.methods.learned_lists.ranking_tables import head_size
+from simfuse.methods.learned_lists.signals.joint_weights import head_size
 from simfuse.methods.learned_ratings import rating
 from simfuse.methods.popular import Popular
 from simfuse.methods.results import Estimates, Trace
+from simfuse.methods.similar_items import learned_similarity
+from simfuse.methods.similar_items.item_space import ItemSpace
 from simfuse.runtime import blas
 from simfuse.runtime.executor import together
 from simfuse.runtime.jit import Floats, Positions
@@ -28,14 +30,15 @@ class LearnedFusion(Popular):
     """Needs no settings. With a `half_life`, such as "90d", old events fade.
 
     `rating` predicts ratings and `ranking` orders lists. Clicks have only the second.
-    Someone with no history gets the `popular` list.
+    Where the data has times, lists use them. Someone with no history gets what is trending, or popular.
     """
 
     answers_aims: ClassVar[bool] = True
 
     def learn(self, ratings: Ratings) -> Learned:
         with blas.one_thread() if head_size(ratings.cells) < _HEAD_WORTH_THREADS else nullcontext():
-            return self._learn_halves(ratings)
+            learned = self._learn_halves(ratings)
+            return learned | {"similar": learned_similarity.learn(ratings, learned.get("rating"))}
 
     def _learn_halves(self, ratings: Ratings) -> Learned:
         half_life = fading.seconds_of(self.half_life)
@@ -65,6 +68,17 @@ class LearnedFusion(Popular):
             return rating.trace(learned["rating"], histories, rows, items)
         return ranking.trace(learned["ranking"], histories, rows, items)
 
+    def strongest(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Trace:
+        return ranking.strongest(learned["ranking"], histories, rows, items)
+
+    def time_effects(
+        self, learned: Learned, histories: Histories, rows: Positions, items: Positions, times: Floats
+    ) -> Floats:
+        return rating.time_effects(learned["rating"], histories, rows, items, times)
+
+    def item_space(self, learned: Learned, ratings: Ratings) -> ItemSpace:
+        return learned_similarity.LearnedItems.of(learned["similar"])
+
     def fall_back(
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions
     ) -> Estimates | None:
@@ -74,6 +88,6 @@ class LearnedFusion(Popular):
 
     def memory(self, ratings: Ratings) -> int:
         lists, predictions = ranking.memory(ratings), rating.memory(ratings) if ratings.explicit else 0
-        if len(ratings) <= _BOTH_AT_ONCE:
-            return lists + predictions
-        return max(lists, lists // 3 + predictions)  # a third of it outlasts the learning of the lists
+        if len(ratings) > _BOTH_AT_ONCE:  # a third of it outlasts the learning of the lists
+            return max(lists, lists // 3 + predictions) + learned_similarity.memory(ratings)
+        return lists + predictions + learned_similarity.memory(ratings)

@@ -3,9 +3,12 @@
 import numpy as np
 
 from simfuse.data.interactions import Interactions
+from simfuse.data.ratings import Ratings
 from simfuse.runtime.jit import Floats
 
 _HALF_LIFE = 0.05  # of all events
+_MOMENTS = 2048
+_NEARLY_ALL = 0.9
 
 
 def trending_shares(interactions: Interactions, half_life: float = _HALF_LIFE) -> Floats:
@@ -13,7 +16,49 @@ def trending_shares(interactions: Interactions, half_life: float = _HALF_LIFE) -
     events, times = interactions.events, interactions.times
     assert times is not None
     counted = np.isfinite(times) & (interactions.explicit | (events.values > 0))
-    times = times[counted]
-    ages = 1 - np.sort(times).searchsorted(times, "right") / max(len(times), 1)
-    totals = np.bincount(events.columns[counted], np.exp2(-ages / half_life), events.width)
+    totals = np.bincount(events.columns[counted], np.exp2(-ages(times[counted]) / half_life), events.width)
     return np.asarray(totals / (totals.sum() or 1), np.float64)
+
+
+def ages(times: Floats) -> Floats:
+    """The share of these times that is later than each."""
+    return ages_among(_moments(times), times)
+
+
+def ages_among(moments: Floats, times: Floats) -> Floats:
+    """The share of the training events that is later than each time. Without `moments`, all are 1."""
+    return np.asarray(1 - moments.searchsorted(times, "right") / max(len(moments), 1))
+
+
+def moments_of(ratings: Ratings) -> Floats:
+    """Evenly spaced quantiles of the events' times, or none if users share no clock."""
+    times = ratings.interactions.times
+    return (
+        _moments(times[np.isfinite(times)]) if times is not None and share_a_clock(ratings) else np.empty(0)
+    )
+
+
+def share_a_clock(ratings: Ratings) -> bool:
+    """Whether one user's times can be compared with another's, which a trend needs.
+
+    Dates can. A mere order cannot if it starts afresh for each user, or numbers the rows of one user after another.
+    """
+    events, times = ratings.interactions.events, ratings.interactions.times
+    if times is None or not np.isfinite(times).any():
+        return False
+    if ratings.schema.dated:
+        return True
+    starts = events.starts[:-1][events.lengths() > 0]
+    first, last = np.fmin.reduceat(times, starts), np.fmax.reduceat(times, starts)
+    first, last = np.sort(first[last > first]), np.sort(last[last > first])
+    if len(first) < 2:
+        return True
+    starting_afresh = np.mean(first == first[0])
+    one_after_another = np.mean(last[:-1] < first[1:])
+    return bool(max(starting_afresh, one_after_another) < _NEARLY_ALL)
+
+
+def _moments(times: Floats) -> Floats:
+    """The middles of equal shares of the times, so that a few mistyped dates are not among them."""
+    count = min(len(times), _MOMENTS)
+    return np.sort(times)[((np.arange(count) + 0.5) * len(times) / max(count, 1)).astype(np.int64)]

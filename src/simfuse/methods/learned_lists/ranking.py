@@ -1,113 +1,174 @@
 """The default model's lists: what a person is likely to choose and like."""
 
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
 import numpy as np
 
-from simfuse.arrays.top_lists import Eligible, Lists
+from simfuse.arrays.top_lists import Eligible, Lists, cut, empty_lists
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
+from simfuse.methods import trends
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_lists import ranking_tables
-from simfuse.methods.learned_lists.fuse import Query
-from simfuse.methods.learned_lists.ranking_sources import best_items, confidence, given_items, similar_users
-from simfuse.methods.learned_lists.ranking_taste import learn_scale, taste_of
-from simfuse.methods.learned_lists.ranking_trace import trace_of
-from simfuse.methods.learned_lists.ranking_weights import blend, learn_weights
+from simfuse.methods.learned_lists import list_trace
+from simfuse.methods.learned_lists.choices import Choices
+from simfuse.methods.learned_lists.scoring import Evidence, all_scores, evidence_of, pair_scores
+from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_weights import learn_weights, rows_of
+from simfuse.methods.learned_lists.signals import SIGNALS, joint_weights, together
+from simfuse.methods.learned_lists.tables import with_chances
+from simfuse.methods.learned_lists.taste import learn_scale
+from simfuse.methods.learned_lists.training import SAMPLED_EVENTS, Training
 from simfuse.methods.results import Kind, Trace
-from simfuse.runtime.executor import blocks_of, map_blocks
-from simfuse.runtime.jit import Floats, Positions, Values
+from simfuse.runtime.executor import blocks_by_cost, map_blocks
+from simfuse.runtime.jit import Floats, Mask, Positions
 
-_LEAST_TRUST = 0.02
-_DISLIKE_DILUTION = 20  # items
-_HISTORIES_AT_ONCE = 256
-_TRACED_AT_ONCE = 1000
+Result = TypeVar("Result")
+
+_SCORED_AT_ONCE = 50_000  # pairs, and items of their histories
+_EXPLAINED_AT_ONCE = 1_000_000  # pairs times the items of their histories
+# What `learn` needs, as measured on simulated data.
+_BYTES_PER_CELL, _BYTES_PER_SAMPLED_EVENT, _BYTES_PER_ITEM, _BYTES_PER_LINK = 36, 110, 400, 8
+
+
+class _Asked(NamedTuple):
+    learned: Learned
+    histories: Histories
+    rows: Positions
+    items: Positions
 
 
 def learn(ratings: Ratings, half_life: float | None) -> Learned:
+    """`scale`, `tables` by name, and for each aim `weights` by the signal's name."""
+    times = ratings.interactions.times
     scale = learn_scale(ratings, half_life)
-    taste = taste_of(scale, ratings.interactions)
-    chosen = ratings.cells.with_values(taste.fade * taste.liking)
-    del taste
-    if not ratings.explicit:  # to click on everything is to say nothing
-        lengths = chosen.lengths()
-        trust = np.maximum(1 - (lengths / chosen.width) ** 2, _LEAST_TRUST)
-        chosen.values[:] *= np.repeat(trust.astype(np.float32), lengths)
-    weights = learn_weights(chosen, ratings.explicit)
-    tables = ranking_tables.learn_tables(chosen, ratings.explicit)
-    return tables | {"scale": scale, "weights": weights, "cells": ratings.cells}
+    scale["timed"] = times is not None and bool(np.isfinite(times).any())
+    scale["moments"] = trends.moments_of(ratings)
+    training = Training(scale, ratings.interactions, ratings.users.hashes, ratings.items.hashes)
+    weights = learn_weights(SIGNALS, training)
+    if not scale["timed"]:
+        del weights["soon"]
+    tables = {}
+    for signal in SIGNALS:
+        weighs = any(np.any(named.get(signal.name, 0)) for named in weights.values())
+        if weighs and signal.table_name not in tables and (table := training.once(signal.table)):
+            tables[signal.table_name] = with_chances(table, training.item_totals)._asdict()
+    usable = {signal.name for signal in SIGNALS if signal.table_name in tables}
+    weights = {
+        aim: {name: values for name, values in named.items() if name in usable and values.any()}
+        for aim, named in weights.items()
+    }
+    return {"scale": scale, "tables": tables, "weights": weights}
 
 
 def memory(ratings: Ratings) -> int:
-    head = ranking_tables.head_size(ratings.cells)
-    similar = len(ratings.items) * min(len(ratings.items), ranking_tables.SIMILAR_ITEMS)
-    return 40 * len(ratings) + 8 * similar + 12 * head**2
+    """About how many bytes `learn` needs, beyond the ratings."""
+    sampled = min(len(ratings.interactions.events.columns), SAMPLED_EVENTS)
+    tables = 3 if ratings.interactions.times is None else 7
+    links = tables * int(together.row_limits(ratings.cells.column_counts()).sum())
+    return (
+        _BYTES_PER_CELL * len(ratings)
+        + _BYTES_PER_SAMPLED_EVENT * sampled
+        + _BYTES_PER_ITEM * len(ratings.items)
+        + _BYTES_PER_LINK * links
+        + joint_weights.memory(ratings.cells)
+    )
 
 
 def rank(learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
-    found = best_items(learned, _query(learned, histories), eligible, n)
-    items = found.items.reshape(len(histories), n)
-    return Lists(items, found.scores.astype(np.float64).reshape(items.shape), (items >= 0).sum(1, np.int32))
+    _, evidence = _evidence(learned, histories)
+    height, width = len(histories), histories.cells.width
+    lists = empty_lists(height, n)
+    for block, scores in all_scores(evidence, height, width):
+        cut(scores, eligible if len(scores) == height else eligible.take(block), rows_of(lists, block))
+    lists.lengths[~_answered(evidence, histories)] = 0
+    return lists._replace(sources=list_trace.sources(evidence, lists))
 
 
 def score(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
-    edges = np.searchsorted(rows, np.arange(0, len(histories) + _HISTORIES_AT_ONCE, _HISTORIES_AT_ONCE))
-    blocks = [slice(*edges[at : at + 2]) for at in np.flatnonzero(np.diff(edges))]
-    return np.concatenate(
-        [[], *map_blocks(_score_block, (learned, histories, rows, items), blocks, "Scoring")]
-    )
+    asked = _Asked(learned, histories, rows, items)
+    costs = 1 + (histories.cells.lengths() / np.maximum(np.bincount(rows, minlength=len(histories)), 1))[rows]
+    return np.concatenate([[], *_in_blocks(_score_block, asked, costs / _SCORED_AT_ONCE, "Scoring")])
 
 
 def trace(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Trace:
-    """The parts of `score`: a row for each history item, similar user and bridging item that adds to it."""
-    blocks = blocks_of(len(rows), _TRACED_AT_ONCE)
-    parts = map_blocks(_trace_block, (learned, histories, rows, items), blocks, "Explaining")
-    return Trace.join([Trace.of(rows[:0], Kind.MODEL, 0), *parts])
+    """The parts of `score`: a row for each kind of signal and each of the history's items that adds to it."""
+    return _explained(_trace_block, _Asked(learned, histories, rows, items))
 
 
-def _query(learned: Learned, histories: Histories) -> Query:
-    cells = histories.cells
-    taste = taste_of(learned["scale"], histories.interactions)
-    rows, fade = cells.rows(), taste.fade
-    if learned["scale"]["half_life"]:  # ages count from a history's own last event, however long ago
-        latest = np.zeros(len(histories), np.float32)
-        np.maximum.at(latest, rows, fade)
-        fade = fade / latest[rows]
-    lengths = np.bincount(rows, fade * (1 - taste.dislike), len(histories))
-    # Sources are shares of one choice. Times the length, a score is about the chance of having the item.
-    weights = blend(lengths) @ learned["weights"] * confidence(learned, cells) * (1 + lengths[:, None])
-    weights = weights.astype(np.float32)
-    liked = cells.with_values(fade * taste.liking)
-    disliked = cells.with_values(fade * taste.dislike).where(taste.dislike > 0)
-    if len(disliked.values):  # a dislike says less among many others, and in a long history
-        dilution = disliked.lengths() * np.sqrt(1 + lengths / _DISLIKE_DILUTION)
-        disliked.values[:] /= np.repeat(dilution, disliked.lengths())
-    return Query(
-        weights,
-        liked,
-        similar_users(learned, liked, weights, histories.own, histories.hidden),
-        disliked,
-        cells.with_values(fade * taste.repeats).where(taste.repeats > 0),
+def strongest(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Trace:
+    """One row for each pair: its reason."""
+    return _explained(_strongest_block, _Asked(learned, histories, rows, items))
+
+
+def _evidence(learned: Learned, histories: Histories) -> tuple[Choices, list[Evidence]]:
+    aim = histories.aim
+    if aim not in learned["weights"] or (
+        histories.interactions.times is None and not learned["scale"]["timed"]
+    ):
+        aim = "any"
+    weights, tables = learned["weights"][aim], learned["tables"]
+    signals = [signal for signal in SIGNALS if signal.name in weights]
+    choices = Choices(learned["scale"], histories.interactions)
+    if not signals:
+        return choices, []
+    stacked = np.array([weights[signal.name] for signal in signals])
+    return choices, evidence_of(
+        signals, [Table(**tables[signal.table_name]) for signal in signals], stacked, choices
     )
 
 
-Pairs = tuple[Learned, Histories, Positions, Positions]
+def _answered(evidence: list[Evidence], histories: Histories) -> Mask:
+    """An empty history is left to the popular list, unless there is a trend to go by."""
+    answered = histories.cells.lengths() > 0
+    for one in evidence:
+        if one.signal.kind == Kind.TRENDING:
+            answered |= one.terms.weights.any(1)
+    return answered
 
 
-def _only(pairs: Pairs, block: slice) -> Pairs:
+def _in_blocks(
+    task: Callable[[_Asked, slice], Result], asked: _Asked, costs: Floats, label: str
+) -> Iterator[Result]:
+    """`costs` has each pair's share of a block."""
+    return map_blocks(task, asked, blocks_by_cost(costs, 1), label)
+
+
+def _explained(task: Callable[[_Asked, slice], Trace], asked: _Asked) -> Trace:
+    costs = (1 + asked.histories.cells.lengths()[asked.rows]) / _EXPLAINED_AT_ONCE
+    if len(costs) and costs.sum() <= 1:
+        return task(asked, slice(0, len(costs)))
+    return Trace.join(
+        [Trace.of(asked.rows[:0], Kind.MODEL, 0), *_in_blocks(task, asked, costs, "Explaining")]
+    )
+
+
+def _only(asked: _Asked, block: slice) -> _Asked:
     """A block of the pairs, with just the histories that it names."""
-    learned, histories, rows, items = pairs
+    learned, histories, rows, items = asked
+    if len(histories) == 1:
+        return _Asked(learned, histories, rows[block], items[block])
     named, places = np.unique(rows[block], return_inverse=True)
-    return learned, histories.take(named), places.astype(np.int32), items[block]
+    return _Asked(learned, histories.take(named), places.astype(np.int32), items[block])
 
 
-def _score_block(pairs: Pairs, block: slice) -> Values:
-    learned, histories, rows, items = _only(pairs, block)
-    return given_items(learned, _query(learned, histories), rows, items).scores
+def _score_block(asked: _Asked, block: slice) -> Floats:
+    learned, histories, rows, items = _only(asked, block)
+    _, evidence = _evidence(learned, histories)
+    scores = pair_scores(evidence, rows, items, histories.cells.width)
+    return np.where(_answered(evidence, histories)[rows], scores, np.nan)
 
 
-def _trace_block(pairs: Pairs, block: slice) -> Trace:
-    learned, histories, rows, items = _only(pairs, block)
-    query = _query(learned, histories)
-    fused = given_items(learned, query, rows, items)
-    scored = np.flatnonzero(~np.isnan(fused.scores))
-    found = trace_of(learned, histories, query, fused, rows[scored], items[scored])
-    return found._replace(pair=(block.start + scored[found.pair]).astype(np.int32))
+def _trace_block(asked: _Asked, block: slice) -> Trace:
+    learned, histories, rows, items = _only(asked, block)
+    choices, evidence = _evidence(learned, histories)
+    found = list_trace.every_part(evidence, choices, rows, items)
+    found = found.where(_answered(evidence, histories)[rows[found.pair]])
+    return found._replace(pair=found.pair + np.int32(block.start))
+
+
+def _strongest_block(asked: _Asked, block: slice) -> Trace:
+    learned, histories, rows, items = _only(asked, block)
+    choices, evidence = _evidence(learned, histories)
+    found = list_trace.reasons(evidence, choices, rows, items)
+    return found._replace(pair=found.pair + np.int32(block.start))

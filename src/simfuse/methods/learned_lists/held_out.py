@@ -1,0 +1,152 @@
+"""Holds choices out of the training data, so that each aim's weights are learned on its own question.
+
+One set of tables, learned from the rest, serves all the aims.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simfuse.arrays.sparse import Sparse
+from simfuse.data.interactions import Aim, Interactions
+from simfuse.methods.learned_lists.choices import Choices, counted_events
+from simfuse.methods.learned_lists.training import Training, uniform
+from simfuse.runtime.jit import Floats, Mask, Offsets
+
+_FUTURE = 0.12  # of the events, for `soon`
+_AT_RANDOM = 0.15  # of a user's items, for `any`
+_FEWEST_USERS, _MOST_USERS = 1000, 5000  # for each aim
+_ENOUGH_HELD_OUT = 40_000  # events, for each aim
+_SHORTENED = 0.15  # of the users show only a few of their choices, as a new visitor would
+_LONGEST_SHORTENED = 12
+_CARTS = 0.5  # of the users whose latest step has several items show some of them, as a cart would
+_LARGEST_CART = 5
+
+
+class Cases(NamedTuple):
+    """A row for each user who is asked one aim's question."""
+
+    histories: Interactions
+    wanted: Sparse  # what they went on to choose, by how much they liked it
+    had: Sparse  # all that they had before, though a shortened history shows only some of it
+
+
+class _Split(NamedTuple):
+    """Each marks events."""
+
+    shown: Mask
+    wanted: Mask
+    had: Mask
+    times: Floats | None
+
+
+def hold_out(training: Training) -> tuple[Training, dict[Aim, Cases]]:
+    """What is left to learn tables from, and the cases of each aim that has any."""
+    data = training.interactions
+    data = Interactions(data.events, data.times, data.cells, data.feedback).where(counted_events(data))
+    training = Training(training.scale, data, training.user_hashes, training.item_hashes)
+    known = np.ones(len(data.events.columns), bool)
+    cases: dict[Aim, Cases] = {}
+    if training.scale["timed"]:
+        late = _future(training)
+        cases["soon"], _ = _cases(training, _soon(training, late), "soon")
+        cases["next"], asked = _cases(training, _next(training), "next")
+        known &= ~late & ~(asked[training.events.rows] & (training.events.steps_back == 0))
+    at_random = _any(training, known)
+    cases["any"], asked = _cases(training, at_random, "any")
+    known &= ~(asked[training.events.rows] & at_random.wanted)
+    rest = Training(training.scale, data.where(known), training.user_hashes, training.item_hashes)
+    return rest, {aim: found for aim, found in cases.items() if len(found.histories)}
+
+
+def _future(training: Training) -> Mask:
+    """The latest events of all. Where users share no clock, each user's latest steps."""
+    events = training.events
+    if len(training.scale["moments"]):
+        cut = np.quantile(events.times, 1 - _FUTURE, method="lower")
+        late = events.times > cut
+        if not late.any():  # the last moment alone holds that many
+            late = events.times == cut
+        if late.mean() <= 0.5:
+            return np.asarray(late)
+    held_steps = np.minimum(np.ceil(_FUTURE * events.steps), events.steps - 1)
+    return np.asarray(events.steps_back < held_steps[events.rows])
+
+
+def _soon(training: Training, late: Mask) -> _Split:
+    """Half of the newcomers show their earlier steps, as they would through live events."""
+    events = training.events
+    newcomer = np.bincount(events.rows[~late], minlength=len(training)) == 0
+    showing = newcomer & (uniform(training.user_hashes, "newcomer") < 0.5)
+    earlier = events.steps_back >= np.maximum(events.steps // 2, 1)[events.rows]
+    shown = ~late | (showing[events.rows] & earlier)
+    return _Split(shown, ~shown, shown, training.interactions.times)
+
+
+def _next(training: Training) -> _Split:
+    events = training.events
+    latest = events.steps_back == 0
+    sizes = np.bincount(events.rows[latest], minlength=len(training))
+    draws = uniform(training.user_hashes, "cart") / _CARTS
+    cart_sizes = np.where(draws < 1, np.minimum(1 + np.floor(draws * _LARGEST_CART), sizes - 1), 0)
+    places = _shuffled_places(training, latest)
+    in_cart = latest & (places < cart_sizes[events.rows])
+    # A context's items are one step each.
+    times = np.where(in_cart, np.maximum(events.times, 0) + places, events.times)
+    had = ~latest | in_cart
+    has_history = np.bincount(events.rows[had], minlength=len(training)) > 0
+    shown = had & (events.steps_back <= _shown_limits(training)[events.rows])
+    return _Split(shown, ~had & has_history[events.rows], had, np.where(np.isfinite(times), times, np.nan))
+
+
+def _any(training: Training, known: Mask) -> _Split:
+    """Each user with two items or more keeps one and loses one, at least."""
+    rows = training.events.rows
+    places = _shuffled_places(training, known)
+    lengths = np.zeros(len(training), np.int64)
+    np.maximum.at(lengths, rows[known], places[known] + 1)
+    kept = np.maximum(np.floor(lengths * (1 - _AT_RANDOM)), 1)
+    had = known & (places < kept[rows])
+    return _Split(
+        had & (places < _shown_limits(training)[rows]), known & ~had, had, training.interactions.times
+    )
+
+
+def _shuffled_places(training: Training, among: Mask) -> Offsets:
+    """Each marked event's place, from 0, once its user's marked items are shuffled. An item's events share one."""
+    marked = np.zeros(len(training.rows), bool)
+    marked[training.events.cells[among]] = True
+    cells = np.flatnonzero(marked)
+    rows = training.rows[cells]
+    order = np.argsort(rows + training.pair_draws(rows, training.cells.columns[cells], "shuffle"))
+    counts = np.bincount(rows, minlength=len(training))
+    places = np.zeros(len(marked), np.int64)
+    places[cells[order]] = np.arange(len(cells)) - (counts.cumsum() - counts)[rows]
+    return places[training.events.cells]
+
+
+def _shown_limits(training: Training) -> Floats:
+    draws = uniform(training.user_hashes, "shorten") / _SHORTENED
+    return np.where(draws < 1, np.floor(_LONGEST_SHORTENED ** np.minimum(draws, 1)), np.inf)
+
+
+def _cases(training: Training, split: _Split, aim: Aim) -> tuple[Cases, Mask]:
+    """The cases of a sample of the users, and which users those are."""
+    data = training.interactions
+    held = np.bincount(training.events.rows[split.wanted], minlength=len(training))
+    users = np.flatnonzero(held)
+    users = users[np.argsort(uniform(training.user_hashes[users], aim))][:_MOST_USERS]
+    users = users[: max(int(held[users].cumsum().searchsorted(_ENOUGH_HELD_OUT)), _FEWEST_USERS)]
+    starts, entries = data.events.entries(users)
+    events = Sparse(starts, data.events.columns[entries], data.events.values[entries], data.events.width)
+    theirs = Interactions(
+        events, None if split.times is None else split.times[entries], events, data.feedback
+    )
+    wanted = Choices(training.scale, theirs.where(split.wanted[entries]))
+    liking = wanted.taste.liking * (wanted.taste.dislike == 0) if data.explicit else np.ones(len(wanted.rows))
+    cases = Cases(
+        theirs.where(split.shown[entries]), wanted.cells.with_values(liking), events.where(split.had[entries])
+    )
+    asked = np.zeros(len(training), bool)
+    asked[users] = True
+    return cases, asked

@@ -1,0 +1,229 @@
+"""The kernels behind every signal: sum a history's terms through a table, and share a sum among its terms.
+
+A signal's sum for an item is s = unit × Σ term × link, over the history's items. It adds
+a·log(1 + s) + b·log(1 + 8s) to the item's score, or the opposite for a negative sum. The two curves let the
+learned weights a and b say how soon more evidence stops counting.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfuse.arrays.sparse import Sparse, span
+from simfuse.runtime.jit import Indices, Mask, Offsets, Positions, Values, kernel
+from simfuse.runtime.scratch import helper
+
+STEEP = np.float32(8)
+LEAST_LIFT = np.float32(1.25)  # times the link that popularity alone would give
+
+_SWEPT_PER_LISTED = 4  # items swept in the time that one is listed
+_ONE = np.float32(1)
+_ROOT_HALF_BITS, _FRACTION_BITS = np.int32(0x3F3504F3), 23
+_LOG_2 = np.float32(0.69314718)
+_SERIES = np.float32(2), np.float32(0.66655), np.float32(0.41204)  # of 2·atanh(z), fitted for |z| < 0.172
+
+
+class Table(NamedTuple):
+    """What a signal has learned. tables.py makes the three sorts, each of which leaves the others' fields empty."""
+
+    links: Sparse  # from a history's item to the items that it speaks for
+    dense: NDArray[np.int16]  # the same, for a head of popular items
+    dense_rows: Positions  # each item's row of `dense`, or -1
+    dense_items: Indices  # the item of each of its columns
+    common: Values  # 2 × items: the two curves of a sum that is the same for everyone
+    unit: float
+    # Were tastes unrelated, the link from i to j would be `chance_from[i] * chance_to[j]`.
+    chance_from: Values
+    chance_to: Values
+
+
+class Terms(NamedTuple):
+    """A row for each history."""
+
+    starts: Offsets
+    items: Indices
+    values: Values
+    weights: Values  # a and b
+
+
+class Pairs(NamedTuple):
+    """The items that are asked about for history r are `items[starts[r]:starts[r + 1]]`."""
+
+    starts: Offsets
+    items: Positions
+
+
+class Scratch(NamedTuple):
+    """Each has a place for every item."""
+
+    sums: Values  # zeros, before and after
+    touched: Indices
+    found: Values
+
+
+@kernel
+def sum_terms(
+    terms: Terms, table: Table, scores: Values, pairs: Pairs, sums: Values, scratch: Scratch
+) -> None:
+    """Add the signal to `scores`, a histories × items table. If that has no rows, set `sums` for the pairs."""
+    unit, found = np.float32(table.unit), scratch.found
+    for row in range(len(terms.weights)):
+        a, b = terms.weights[row, 0], terms.weights[row, 1]
+        if a == 0 and b == 0:
+            continue
+        if len(table.common):
+            for item in range(scores.shape[1]):
+                scores[row, item] += a * table.common[0, item] + b * table.common[1, item]
+            continue
+        if len(table.dense):
+            items = table.dense_items[: _sum_dense(terms, row, table, found)]
+        else:
+            items = scratch.touched[: _sum_links(terms, row, table, scratch)]
+        if len(scores):
+            for place in range(len(items)):
+                found[place] = _gain(found[place] * unit, a, b)
+            for place in range(len(items)):
+                scores[row, items[place]] += found[place]
+            continue
+        for place in range(len(items)):
+            scratch.sums[items[place]] += found[place]
+        for pair in span(pairs.starts, row):
+            sums[pair] = scratch.sums[pairs.items[pair]] * unit
+        for item in items:
+            scratch.sums[item] = 0
+
+
+@helper
+def _sum_links(terms: Terms, row: int, table: Table, scratch: Scratch) -> int:
+    """Put some items in `scratch.touched`, and their sums in `scratch.found`. Returns how many."""
+    links, (sums, touched, found) = table.links, scratch
+    work = 0
+    for entry in span(terms.starts, row):
+        if terms.values[entry] != 0:
+            work += links.starts[terms.items[entry] + 1] - links.starts[terms.items[entry]]
+    listed = work * _SWEPT_PER_LISTED < len(sums)
+    count = np.uint64(0)
+    for entry in span(terms.starts, row):
+        term = terms.values[entry]
+        if term == 0:
+            continue
+        if listed:
+            for link in span(links.starts, terms.items[entry]):
+                item = links.columns[link]
+                touched[count] = item  # it stays only if the item is new, which spares a branch
+                count += np.uint64(sums[item] == 0)
+                sums[item] += term * links.values[link]
+        else:
+            for link in span(links.starts, terms.items[entry]):
+                sums[links.columns[link]] += term * links.values[link]
+    if not listed:
+        for place in range(len(sums)):
+            touched[count] = place
+            count += np.uint64(sums[place] != 0)
+    for place in range(count):
+        found[place] = sums[touched[place]]
+        sums[touched[place]] = 0
+    return int(np.int64(count))
+
+
+@helper
+def _sum_dense(terms: Terms, row: int, table: Table, found: Values) -> int:
+    """Put the sums of the head's items in `found`. Returns how many there are."""
+    size, used = len(table.dense_items), False
+    for place in range(size):
+        found[place] = 0
+    for entry in span(terms.starts, row):
+        term, dense_row = terms.values[entry], table.dense_rows[terms.items[entry]]
+        if term != 0 and dense_row >= 0:
+            used = True
+            links = table.dense[dense_row]
+            for place in range(size):
+                found[place] += term * np.float32(links[place])
+    return size if used else 0
+
+
+@kernel
+def share_sums(terms: Terms, table: Table, pairs: Pairs, parts: Values, lifted: Mask, slots: Indices) -> None:
+    """Add to `parts` what each of a history's items gives each of its pairs, one pair after another.
+
+    `lifted` marks the parts that rest on a link that is stronger than chance. `slots` is zeros, before and after.
+    """
+    first = 0
+    for row in range(len(terms.weights)):
+        items = pairs.items[pairs.starts[row] : pairs.starts[row + 1]]
+        start, length = terms.starts[row], terms.starts[row + 1] - terms.starts[row]
+        a, b = terms.weights[row, 0], terms.weights[row, 1]
+        if a != 0 or b != 0:
+            links = np.zeros((len(items), length), np.float32)
+            for place in range(len(items)):
+                slots[items[place]] = place + 1
+            _find_links(terms, row, table, items, slots, links)
+            for place, item in enumerate(items):
+                own_links = links[slots[item] - 1]  # an item that is asked about twice has one slot
+                total = np.float32(0)
+                for at in range(length):
+                    total += terms.values[start + at] * own_links[at]
+                if total == 0:
+                    continue
+                factor = _gain(total * np.float32(table.unit), a, b) / total
+                for at in range(length):
+                    part = factor * terms.values[start + at] * own_links[at]
+                    chance = table.chance_from[terms.items[start + at]] * table.chance_to[item]
+                    parts[first + place * length + at] += part
+                    lifted[first + place * length + at] |= (part > 0) & (own_links[at] > LEAST_LIFT * chance)
+            for item in items:
+                slots[item] = 0
+        first += len(items) * length
+
+
+@helper
+def _find_links(
+    terms: Terms, row: int, table: Table, items: Positions, slots: Indices, links: Values
+) -> None:
+    """Fill `links`, a table of the items that are asked about × the history's items."""
+    for at in range(links.shape[1]):
+        source = terms.items[terms.starts[row] + at]
+        if terms.values[terms.starts[row] + at] == 0:
+            continue
+        if not len(table.dense):
+            for link in span(table.links.starts, source):
+                slot = slots[table.links.columns[link]]
+                if slot:
+                    links[slot - 1, at] = table.links.values[link]
+        elif table.dense_rows[source] >= 0:
+            for place in range(len(items)):
+                if table.dense_rows[items[place]] >= 0:
+                    links[place, at] = table.dense[table.dense_rows[source], table.dense_rows[items[place]]]
+
+
+def curves(sums: Values) -> Values:
+    """The two curves of these sums, along a new first axis."""
+    both = np.empty((2, *sums.shape), np.float32)
+    _curves(sums.ravel(), both.reshape(2, -1))
+    return both
+
+
+@kernel
+def _curves(sums: Values, both: Values) -> None:
+    for place in range(len(sums)):
+        both[0, place] = _gain(sums[place], _ONE, np.float32(0))
+        both[1, place] = _gain(sums[place], np.float32(0), _ONE)
+
+
+@helper
+def _gain(total: Any, a: Any, b: Any) -> Any:
+    gain = a * _log1p(abs(total)) + b * _log1p(STEEP * abs(total))
+    return gain if total >= 0 else -gain
+
+
+@helper
+def _log1p(x: Any) -> Any:
+    """log(1 + x) to within 1e-6. The library's is one call a number, and this vectorises."""
+    bits = np.float32(_ONE + x).view(np.int32)
+    exponent = np.int32(bits - _ROOT_HALF_BITS) >> _FRACTION_BITS
+    rest = np.int32(bits - (exponent << _FRACTION_BITS)).view(np.float32)  # from √½ to √2
+    z = (rest - _ONE) / (rest + _ONE)
+    return np.float32(np.int32(exponent)) * _LOG_2 + z * (
+        _SERIES[0] + z * z * (_SERIES[1] + z * z * _SERIES[2])
+    )

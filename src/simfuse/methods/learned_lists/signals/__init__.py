@@ -1,0 +1,27 @@
+"""The signals behind a list. To add one, write its file and name it here."""
+
+from simfuse.methods.learned_lists.signals import (
+    again,
+    dislikes,
+    follows,
+    joint_weights,
+    liking,
+    popularity,
+    same_step,
+    together,
+    trending,
+    two_hops,
+)
+
+SIGNALS = [
+    *popularity.SIGNALS,
+    *trending.SIGNALS,
+    *together.SIGNALS,
+    *two_hops.SIGNALS,
+    *joint_weights.SIGNALS,
+    *follows.SIGNALS,
+    *same_step.SIGNALS,
+    *again.SIGNALS,
+    *liking.SIGNALS,
+    *dislikes.SIGNALS,
+]

@@ -1,0 +1,46 @@
+"""A low rating pushes down the item's closest relatives, such as its sequels.
+
+People who disliked a film do often see its sequel, so held-out choices cannot weigh this.
+"""
+
+import numpy as np
+
+from simfuse.arrays import sparse
+from simfuse.arrays.repeats import merge
+from simfuse.methods.learned_lists.choices import Choices
+from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signals import together
+from simfuse.methods.learned_lists.tables import (
+    Signal,
+    between_items,
+)
+from simfuse.methods.learned_lists.training import Training
+from simfuse.methods.results import Kind
+from simfuse.runtime.jit import Floats
+
+_CLOSEST = 8  # items
+_CLOSENESS_POWER = 6
+_DILUTION = 20  # items
+
+
+def table(training: Training) -> Table | None:
+    """From each item to its nearest, and to those whose nearest it is, as a film is for its sequels."""
+    neighbours = training.once(together.cosine) if training.interactions.explicit else None
+    if neighbours is None:
+        return None
+    nearest = together.strongest_links(neighbours.links, _CLOSEST)
+    rows, width = nearest.rows(), nearest.width
+    closeness = (nearest.values / nearest.values[nearest.starts[rows]]) ** _CLOSENESS_POWER
+    sources, targets = np.append(rows, nearest.columns), np.append(nearest.columns, rows)
+    links, _ = sparse.from_entries(sources, targets, np.tile(closeness, 2), width, width)
+    return between_items(merge(links, None, add_up=True), unit=1.0)
+
+
+def terms(choices: Choices) -> Floats:
+    """A dislike says less among many others, and in a long history."""
+    dislike = choices.fade * choices.taste.dislike
+    dilution = np.maximum(choices.totals(dislike), 1) * np.sqrt(1 + choices.lengths / _DILUTION)
+    return np.asarray(-dislike / dilution[choices.rows])
+
+
+SIGNALS = [Signal("dislikes", Kind.SIMILAR_ITEM, table, terms, usual=(6.0, 0.0), learned=False)]

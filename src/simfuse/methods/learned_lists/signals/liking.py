@@ -1,0 +1,73 @@
+"""Whether someone would like an item once they chose it: how it is rated, and how they rated its like.
+
+Held-out choices cannot weigh these, since people also choose what they turn out not to like. The weights were
+set on validation data, to make lists hold a third fewer low ratings at little cost in what is chosen.
+"""
+
+import numpy as np
+
+from simfuse.arrays.product import Side
+from simfuse.methods.learned_lists.choices import Choices
+from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signals import together
+from simfuse.methods.learned_lists.tables import (
+    Signal,
+    between_items,
+    for_everyone,
+)
+from simfuse.methods.learned_lists.taste import heights
+from simfuse.methods.learned_lists.training import Training
+from simfuse.methods.results import Kind
+from simfuse.runtime.jit import Floats
+
+_MEAN_DAMPING = 5  # ratings
+_NORM_DAMPING = 20  # ratings
+_LENGTH_DAMPING = 30  # ratings
+_LINKS = 100
+_POOR = -0.5  # an item this far below its raters' means, as a share of the scale, gains nothing
+
+
+def item_heights(training: Training) -> Floats:
+    """How far each item is rated above its raters' means, as a share of the scale."""
+    cells = training.cells
+    totals = cells.with_values(heights(training.scale, cells)).column_sums()
+    return np.asarray(totals / (cells.column_counts() + _MEAN_DAMPING))
+
+
+def quality(training: Training) -> Table | None:
+    if not training.interactions.explicit:
+        return None
+    return for_everyone(np.maximum(training.once(item_heights) - _POOR, 0), unit=1.0)
+
+
+def agreement(training: Training) -> Table | None:
+    """The cosine of two items' ratings, once the users' and the items' means are taken out."""
+    if not training.interactions.explicit:
+        return None
+    sample = training.sample
+    cells = sample.cells
+    residuals = heights(sample.scale, cells) - training.once(item_heights)[cells.columns]
+    residuals *= ~np.isnan(cells.values) * np.maximum(cells.lengths(), 1).repeat(cells.lengths()) ** -0.25
+    squares = cells.with_values(residuals**2)
+    if not squares.values.any():
+        return None
+    scale = (squares.column_sums() + _NORM_DAMPING * squares.values.mean()) ** -0.5
+    sides = together.sides_of(sample, cells.with_values(residuals), sample.user_hashes)
+    left, right = (
+        Side(sides.by_item, scale / sides.item_shares),
+        Side(sides.by_user, scale * together.credit(sample)),
+    )
+    return between_items(together.best_links(sample, left, right, _LINKS), unit=10.0)
+
+
+def surprise(choices: Choices) -> Floats:
+    """Each rating's height above the person's mean. A low rating never speaks for an item."""
+    above = heights(choices.scale, choices.cells)
+    above = np.where(choices.taste.dislike > 0, np.minimum(above, 0), above) * choices.fade
+    return np.asarray(above / np.sqrt(choices.cells.lengths() + _LENGTH_DAMPING)[choices.rows])
+
+
+SIGNALS = [
+    Signal("quality", Kind.LIKING, quality, usual=(3.0, 0.0), learned=False),
+    Signal("agreement", Kind.SIMILAR_ITEM, agreement, surprise, usual=(2.0, 0.0), learned=False),
+]

@@ -1,0 +1,33 @@
+"""Items that are chosen at one time, such as the lines of an order. It is what completes a cart."""
+
+from operator import attrgetter
+
+import numpy as np
+
+from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signals import together
+from simfuse.methods.learned_lists.tables import (
+    Signal,
+    between_items,
+)
+from simfuse.methods.learned_lists.training import Training
+from simfuse.methods.results import Kind
+
+_POWERS = together.Powers(source=0.7, target=0.3, user=0.5)
+
+
+def table(training: Training) -> Table | None:
+    if not training.scale["timed"]:
+        return None
+    sample = training.sample
+    timeline, steps = sample.timeline, sample.events.steps
+    shared = np.flatnonzero(timeline.lengths() > 1)
+    if len(shared) == 0:
+        return None
+    steps_left = steps.cumsum().repeat(steps) - np.arange(timeline.height)
+    hashes = sample.user_hashes.repeat(steps) + steps_left.astype(np.uint64)
+    sides = together.sides_of(sample, timeline.take(shared), hashes[shared])
+    return between_items(together.links_of(sample, sides, _POWERS))
+
+
+SIGNALS = [Signal("same step", Kind.SIMILAR_ITEM, table, attrgetter("recent"), ("next",))]

@@ -1,0 +1,143 @@
+"""Items that the same people choose, whenever they do.
+
+The link from i to j is the weight of the users who have both, over powers of the two items' totals. `cosine`
+finds an item's close relatives, and `conditional` is near the chance of j given i, so it favours known items.
+"""
+
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfuse.arrays import sparse
+from simfuse.arrays.product import Formula, Product, Side, top_products
+from simfuse.arrays.sparse import Sparse
+from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.tables import (
+    TIMED_AIMS,
+    Signal,
+    between_items,
+)
+from simfuse.methods.learned_lists.training import Training, uniform
+from simfuse.methods.results import Kind
+from simfuse.runtime.jit import Floats, Offsets
+
+# Past these bounds a user's items and an item's users are sampled, which keeps the work linear in the data.
+ITEMS_OF_A_USER, USERS_OF_AN_ITEM = 1000, 500
+ITEM_DAMPING = 2  # users; a rare item is no perfect match for anything
+
+_LINKS, _LINKS_OF_RARE, _RARE = 200, 30, 2  # an item with up to _RARE users keeps fewer links
+_TIE_BREAK = 1e-4
+_WELL_KNOWN, _LONE_CHOICE = 5, 0.5  # users, and a share
+
+
+class Powers(NamedTuple):
+    """What a link is divided by: powers of the two items' totals, and of each shared user's length."""
+
+    source: float
+    target: float
+    user: float
+
+
+def cosine(training: Training) -> Table | None:
+    return between_items(links_of(training, training.once(_sides), Powers(source=0.6, target=0.55, user=0.5)))
+
+
+def conditional(training: Training) -> Table | None:
+    return between_items(links_of(training, training.once(_sides), Powers(source=0.8, target=0.2, user=0.8)))
+
+
+class Sides(NamedTuple):
+    """The two sides of the product, each sampled to its bound."""
+
+    by_item: Sparse
+    by_user: Sparse
+    user_lengths: Offsets
+    item_shares: Floats  # of each item's users, the share that `by_item` holds
+
+
+def sides_of(training: Training, chosen: Sparse, user_hashes: NDArray[np.uint64]) -> Sides:
+    """The rows of `chosen` may be users, or anything else that holds items and has a hash."""
+    lengths = chosen.lengths()
+    item_shares = USERS_OF_AN_ITEM / np.maximum(chosen.column_counts(), USERS_OF_AN_ITEM)
+    draws = uniform(user_hashes, "item's users").astype(np.float32)
+    by_item = chosen.where(
+        draws.repeat(lengths) <= item_shares.astype(np.float32)[chosen.columns]
+    ).transposed()
+    heavy = np.flatnonzero(lengths > ITEMS_OF_A_USER)
+    entries, users = chosen.entries(heavy)[1], heavy.repeat(lengths[heavy])
+    kept = np.ones(len(chosen.columns), bool)
+    pair_hashes = user_hashes[users] ^ training.item_hashes[chosen.columns[entries]]
+    kept[entries] = uniform(pair_hashes, "user's items") < ITEMS_OF_A_USER / lengths[users]
+    return Sides(by_item, chosen.where(kept), lengths, item_shares)
+
+
+def links_of(training: Training, sides: Sides, powers: Powers) -> Sparse:
+    by_item = sides.by_item
+    user_scale = (np.maximum(sides.user_lengths, 1) ** -powers.user).astype(np.float32)
+    left = by_item.with_values(by_item.values * user_scale[by_item.columns])
+    source_scale = (training.item_totals + ITEM_DAMPING) ** -powers.source / sides.item_shares
+    return best_links(
+        training, Side(left, source_scale), Side(sides.by_user, target_scale(training, powers.target))
+    )
+
+
+def target_scale(training: Training, power: float) -> Floats:
+    """What the links to each item are multiplied by."""
+    totals = training.item_totals
+    scale = (totals + ITEM_DAMPING) ** -power * credit(training)
+    if (
+        len(totals) > _LINKS_OF_RARE
+    ):  # a row may be cut, and the ids should settle its ties, not their positions
+        scale *= 1 + _TIE_BREAK * uniform(training.item_hashes, "ties")
+    return np.asarray(scale)
+
+
+def credit(training: Training) -> Floats:
+    """One person's choice is little to go on, and one rating is nothing once other items have several."""
+    counts = training.once(_user_counts)
+    well_rated = training.interactions.explicit and counts.max() >= _WELL_KNOWN
+    return np.where(counts > 1, 1, 0 if well_rated else _LONE_CHOICE)
+
+
+def best_links(training: Training, left: Side, right: Side, most: int = _LINKS) -> Sparse:
+    """Each item's strongest products with other items, best first."""
+    rare = training.once(_user_counts) <= _RARE
+    groups = np.flatnonzero(rare), np.flatnonzero(~rare)
+    parts = [
+        top_products(Product(left.take(items), right, Formula(), items.astype(np.int32)), limit)
+        for items, limit in zip(groups, (_LINKS_OF_RARE, most), strict=True)
+        if len(items)
+    ]
+    return sparse.stack(parts).take(np.argsort(np.concatenate(groups))) if len(parts) > 1 else parts[0]
+
+
+def row_limits(user_counts: Offsets) -> Offsets:
+    """At most how many links each item keeps."""
+    return np.minimum(np.where(user_counts <= _RARE, _LINKS_OF_RARE, _LINKS), len(user_counts))
+
+
+def strongest_links(links: Sparse, most: int) -> Sparse:
+    """The start of each row."""
+    lengths = np.minimum(links.lengths(), most)
+    starts = sparse.starts_of(lengths)
+    entries = np.arange(starts[-1]) + (links.starts[:-1] - starts[:-1]).repeat(lengths)
+    return Sparse(starts, links.columns[entries], links.values[entries], links.width)
+
+
+def _sides(training: Training) -> Sides:
+    return sides_of(training, training.chosen, training.user_hashes)
+
+
+def _user_counts(training: Training) -> Offsets:
+    return training.cells.column_counts()
+
+
+SIGNALS = [
+    # It never weighs 0, so that a list stays personal even where held-out choices say little.
+    Signal("cosine", Kind.SIMILAR_ITEM, cosine, attrgetter("whole"), least=0.01),
+    Signal("conditional", Kind.SIMILAR_ITEM, conditional, attrgetter("whole")),
+    Signal("cosine, recent", Kind.SIMILAR_ITEM, cosine, attrgetter("recent"), TIMED_AIMS, least=0.01),
+    Signal("conditional, recent", Kind.SIMILAR_ITEM, conditional, attrgetter("recent"), TIMED_AIMS),
+]
