@@ -22,7 +22,7 @@ def test_a_pipe_gets_the_table_and_nothing_else(run):
 
 def test_the_table_fits_a_terminal(run):
     lines = run("evaluate", FILMS, "--model", "item-knn", "--format", "table").out.splitlines()
-    assert sum(line.startswith("item-knn") for line in lines) == 2
+    assert sum(line.startswith("item-knn") for line in lines) == 3
     assert max(map(len, lines)) <= 80
 
 

@@ -200,3 +200,9 @@ def test_equally_good_predictions_seldom_differ_beyond_chance(halves, tmp_path):
 def test_mistakes(keywords, message):
     with pytest.raises(sf.SimfuseError, match=message):
         sf.evaluate(films(), "bias", **keywords)
+
+
+def test_variety_shows_in_the_diversity_and_personal_lists_in_the_personalisation():
+    plain, varied = (sf.evaluate(films(), ["item-knn", "popular"], variety=variety) for variety in (0, 0.8))
+    assert (varied["diversity"] > plain["diversity"] + 0.02).all()
+    assert plain["personalisation"][0] > plain["personalisation"][1] + 0.1

@@ -43,3 +43,10 @@ def test_latex(result, tmp_path):
     table = saved(result, tmp_path / "table.tex")
     assert r"\begin{tabular}{lrrrrrrrr}" in table
     assert r"\textless{}script\textgreater{}\$\textbackslash{}x\{\$ a\_b\textbar{}c & \textbf{" in table
+
+
+def test_nine_models_each_have_a_colour_and_a_whole_label(tmp_path):
+    names = [f"{first}-has-a-name-that-ends-just-as-the-others-do" for first in "abcdefghi"]
+    page = saved(sf.evaluate(films(), dict.fromkeys(names, "bias")), tmp_path / "report.html")
+    assert len(set(re.findall(r'<span style="color: (#\w+)">', page))) == 9
+    assert all(re.search(rf">{first}-has-a-name[^<]*</text>", page) for first in "abcdefghi")

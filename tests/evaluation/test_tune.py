@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.methods.neighbours import voters
+from simfuse.methods.neighbours import neighbour_search
 from tests.samples import films
 
 TENTHS = np.linspace(0, 1, 11)
@@ -37,8 +37,10 @@ def test_each_trial_scores_what_evaluate_does(clicks, metric):
 
 @pytest.mark.parametrize("clicks", [False, True])
 def test_a_grid_of_lambda_and_delta_finds_neighbours_once(monkeypatch, clicks):
-    searches, search = [], voters.user_voters
-    monkeypatch.setattr(voters, "user_voters", lambda *asked: searches.append(1) or search(*asked))
+    searches, search = [], neighbour_search.similar_users
+    monkeypatch.setattr(
+        neighbour_search, "similar_users", lambda *asked: searches.append(1) or search(*asked)
+    )
     sf.evaluate(films(clicks), "sf2", folds=3)
     for_one = len(searches)
     result = sf.tune("sf2", films(clicks), grid={"user_weight": TENTHS, "smoothing": TENTHS})
@@ -87,7 +89,7 @@ def test_a_model_with_nothing_to_search_says_so():
 @pytest.mark.parametrize(
     ("model", "keywords", "message"),
     [
-        (Constant(), {}, "--grid"),
+        (Constant(), {}, "with grid"),
         ("sf2", {"grid": {"smothing": [0]}}, "Did you mean 'smoothing'"),
         ("sf2", {"grid": {"smoothing": [0, 2]}}, "from 0 to 1"),
         ("sf2", {"grid": {"k": []}}, "has 0 settings"),

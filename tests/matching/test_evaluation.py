@@ -46,3 +46,12 @@ def test_bitcoin_otc(public_data):
     assert lists.join(turned, on=["user", "item"])["reply"].min() > 0
     both = rated.join(turned, on=["user", "item"]).filter(pl.col("rating") > 0, pl.col("reply") > 0)
     assert 2 * len(matcher.mutual()) == len(both)
+
+
+def test_the_verdict_names_the_best_ranking_and_is_on_the_page(tmp_path):
+    result = sf.evaluate(simulated(80, 0.8, "yes/no"), "bias", task="match", n=5)
+    best = result.sort("recall", descending=True, maintain_order=True).row(0, named=True)
+    opening = f"Matches: {best['ranking']} ranking has the highest recall@5, {best['recall']:.4f}."
+    assert result.verdict[0].startswith(opening) and "95% interval" in result.verdict[0]
+    result.save(tmp_path / "matches.html")
+    assert opening in (tmp_path / "matches.html").read_text(encoding="utf-8")

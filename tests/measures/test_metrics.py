@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import pytrec_eval
 
+from simfuse.arrays import sparse
 from simfuse.measures import metrics
 
 
@@ -45,9 +46,22 @@ def test_no_hits_score_zero():
     assert all(values.tolist() == [0] for values in marks(["a"], ["b"], 3).values())
 
 
-def test_errors():
-    predicted, actual = np.array([1.0, 5.0]), np.array([2, 2], np.uint8)
-    assert metrics.mae(predicted, actual) == 2
+def test_diversity_is_one_less_the_mean_cosine_within_lists():
+    has = np.random.default_rng(0).random((30, 6)) < 0.4
+    cells = sparse.from_entries(*np.nonzero(has), np.ones(has.sum()), 30, 6)[0]
+    unit = has / np.linalg.norm(has, axis=0)
+    cosines = unit.T @ unit
+    expected = 1 - np.mean([cosines[0, 1], cosines[0, 5], cosines[1, 5], cosines[4, 2]])
+    assert metrics.diversity(np.array([[0, 1, 5], [4, 2, -1]]), cells) == pytest.approx(expected)
+    assert metrics.diversity(np.array([[0], [4]]), cells) is None
+
+
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [([[1, 2], [2, 1]], 0), ([[1, 2], [3, -1]], 1), ([[1, 2], [1, 3], [4, 5]], 5 / 6), ([[1, 2]], None)],
+)
+def test_personalisation_is_the_share_of_a_list_that_another_lacks(lists, expected):
+    assert metrics.personalisation(np.array(lists)) == pytest.approx(expected)
 
 
 def test_auc_counts_a_tie_as_half():

@@ -65,7 +65,7 @@ def test_a_time_split_cuts_raw_events_at_one_moment_and_then_merges():
 
 
 def test_a_time_split_needs_different_times():
-    with pytest.raises(sf.SimfuseError, match="--time-col"):
+    with pytest.raises(sf.SimfuseError, match="time_col"):
         splits.cutoff_for(sf.read(log().drop("time")), 0.2)
     with pytest.raises(sf.SimfuseError, match="same time"):
         splits.cutoff_for(timed([("A", "x", 1, 5), ("B", "x", 1, 5)]), 0.2)
@@ -74,12 +74,18 @@ def test_a_time_split_needs_different_times():
 def test_leave_last_out_takes_the_last_purchase_with_its_returns():
     rows = [("A", "x", 1, 1), ("A", "y", 1, 2), ("A", "x", 3, 3), ("A", "x", -1, 4), ("A", "z", -1, 5)]
     ratings = timed([*rows, ("B", "x", 1, 9)])
-    assert ratings.subset(splits.last_of_each(ratings, 0)).to_events().rows() == rows[2:4]
+    assert ratings.subset(splits.last_of_each(ratings)).to_events().rows() == rows[2:4]
+
+
+def test_leave_last_out_takes_a_whole_order_and_spares_a_user_with_only_one():
+    rows = [("A", "x", 1, 1), ("A", "y", 1, 2), ("A", "z", 1, 2), ("B", "x", 1, 3), ("B", "y", 1, 3)]
+    ratings = timed(rows)
+    assert ratings.subset(splits.last_of_each(ratings)).to_events().rows() == rows[1:3]
 
 
 def test_leave_last_out_hides_an_earlier_rating_of_the_same_item():
     ratings = timed([("A", "x", 2, 1), ("A", "y", 3, 2), ("A", "x", 5, 3)], "rating")
-    holdout = Holdout.of(ratings, splits.last_of_each(ratings, 0))
+    holdout = Holdout.of(ratings, splits.last_of_each(ratings))
     assert (pairs(holdout.train), holdout.values.tolist()) == ({("A", "y")}, [5])
 
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.paper.results import Results
+from simfuse.paper.measurements import Measurements
 
 
 @pytest.fixture(scope="package")
@@ -25,4 +25,4 @@ def simulated():
 
 @pytest.fixture(scope="package")
 def results(simulated):
-    return Results.measure(sf.read(simulated), seeds=2)
+    return Measurements.measure(sf.read(simulated), seeds=2)

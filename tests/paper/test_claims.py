@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
 from simfuse.paper.claims import FAILS, HOLDS, IN_PART, UNTESTED, judge_models, judge_predictors
+from simfuse.paper.experiments import RESAMPLES
 from simfuse.paper.published import TABLES
 
 method, setting, experiment = pl.col("method"), pl.col("setting"), pl.col("experiment")
@@ -21,7 +23,11 @@ AS_CLAIMED = (
 
 
 def judged(results, mae):
-    return judge_models(replace(results, runs=results.runs.with_columns(mae=mae)))
+    return judge_models(
+        replace(
+            results, runs=results.runs.with_columns(mae=mae, noise=np.zeros((len(results.runs), RESAMPLES)))
+        )
+    )
 
 
 def verdicts(judgements, column=0):
@@ -67,3 +73,23 @@ def test_the_published_tables_1_and_2_bear_out_their_claims(results, sign, verdi
     )
     planted = replace(results, predictors=results.predictors.with_columns(available=available, mae=mae))
     assert verdicts(judge_predictors(planted)) == {verdict}
+
+
+@pytest.mark.parametrize(
+    ("margin", "noise", "narrow"), [(0.0004, 0, True), (0.01, 0.01, True), (0.01, 0.001, False)]
+)
+def test_a_verdict_on_a_margin_within_chance_says_so(results, margin, noise, narrow):
+    samples = np.where(
+        results.runs["method"].to_numpy()[:, None] == "sf1", noise * (-1.0) ** np.arange(RESAMPLES), 0
+    )
+    runs = results.runs.with_columns(mae=1 - margin * (method == "sf1"), noise=pl.Series(samples)).filter(
+        seed=0
+    )
+    finding = judge_models(replace(results, runs=runs))[0].findings[0]
+    assert (finding.verdict, finding.within_chance) == (HOLDS, narrow)
+
+
+def test_the_noise_is_that_of_a_mean_over_test_users(results):
+    """Each test user has six ratings to predict, with errors of about half a star."""
+    point = results.of_seed(0).by("given", "table3", "sf1", train_users=36, item_limit=None)[20]
+    assert 0.02 < point.samples[1:].std() < 0.08

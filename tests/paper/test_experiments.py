@@ -4,12 +4,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from simfuse.measures.metrics import mae
 from simfuse.measures.splits import given_n, some_users
 from simfuse.methods.registry import resolve
 from simfuse.model.scorer import Scorer
 from simfuse.paper.experiments import run_experiments
 from simfuse.runtime.executor import using
+
+
+def mae(predicted, actual):
+    return abs(predicted - actual).mean()
 
 
 def direct(model, holdout):
@@ -31,7 +34,7 @@ def test_a_cell_of_table_3_is_the_mean_and_spread_of_plain_runs(results, model):
         assert 0 < rare.sum() < len(rare)
         errors.append(mae(direct(model, holdout)[rare], holdout.values[rare]))
     measured = results.by("given", "table3", model, train_users=12, item_limit=5)[10]
-    assert measured == pytest.approx((fmean(errors), stdev(errors)), abs=1e-6)
+    assert measured[:2] == pytest.approx((fmean(errors), stdev(errors)), abs=1e-6)
 
 
 def test_table_4_trains_on_the_first_users_and_tests_the_last(results):
@@ -62,5 +65,5 @@ def test_one_thread_measures_the_same(results):
     with using(threads=1):
         again = run_experiments(results.protocol, {}, seeds=1)
     before = results.runs.filter(pl.col("method") != "learned-fusion", seed=0)
-    assert again.drop("mae").equals(before.drop("mae"))
+    assert again.drop("mae", "noise").equals(before.drop("mae", "noise"))
     assert again["mae"].to_numpy() == pytest.approx(before["mae"].to_numpy(), nan_ok=True)

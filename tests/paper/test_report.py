@@ -8,10 +8,10 @@ import pytest
 
 import simfuse as sf
 from simfuse.paper.comparators import COMPARATORS
-from simfuse.paper.experiments import _measure, _trials
+from simfuse.paper.experiments import _measure, _runs
+from simfuse.paper.paper_report import write_report
 from simfuse.paper.protocol import Protocol
 from simfuse.paper.published import TABLES
-from simfuse.paper.report import write_report
 from tests.samples import EXAMPLES, films
 
 LONG_COLUMNS = ["method", "train_users", "given", "item_limit", "mae", "published"]
@@ -39,8 +39,9 @@ def test_the_command_runs_on_another_scale_with_an_own_method(run, simulated, tm
     assert [len(pl.read_csv(f"new/folder/table{number}.csv")) for number in (1, 2)] == [48, 48]
     page = (tmp_path / "new/folder/report.html").read_text(encoding="utf-8")
     assert own in page
+    assert "on a margin within chance" in finished.out and '"remark">within chance' in page
     assert "jokes &amp; puns.csv" in page
-    assert page.count("<svg") == 9
+    assert page.count("<svg") == 11
     assert 'class="published"' not in page
     assert not re.search(r"<script|<link|<img|\bnan\b|±", page)
 
@@ -61,7 +62,7 @@ def test_published_figures_and_spreads_stand_beside_ours(results, tmp_path):
     sf2 = table.filter(method="sf2")
     assert f"within {(sf2['mae'] - sf2['published']).abs().max():.3f} of" in summary
     assert relabelled.best_published()[100, 20, None] == 0.789
-    mae, spread = relabelled.by("given", "table4", "am", train_users=100)[5]
+    mae, spread, _ = relabelled.by("given", "table4", "am", train_users=100)[5]
     cell = f'{mae:.3f}<small>±{spread:.3f}</small><small class="published">0.963</small>'
     assert cell in (tmp_path / "report.html").read_text(encoding="utf-8")
 
@@ -87,10 +88,10 @@ def test_a_refusal_writes_nothing(run, tmp_path):
 def test_table_4_on_movielens_meets_its_targets(public_data):
     protocol = Protocol.of(sf.read(public_data / "ml-100k" / "u.data"))
     families = [{("sf2",): sf.SimilarityFusion()}, {("learned-fusion",): sf.LearnedFusion()}]
-    trials = [trial for trial in _trials(protocol, {}, seed=0) if trial.experiment == "table4"]
+    trials = [trial for trial in _runs(protocol, {}, seed=0) if trial.experiment == "table4"]
     rows = [row for trial in trials for row in _measure(None, trial._replace(families=families))]
     assert len(rows) == 18
-    for _, _, train_users, _, given, method, _, _, mae in rows:
+    for _, _, train_users, _, given, method, _, _, mae, _ in rows:
         published = {
             cell[0]: figure for cell, figure in TABLES["table4"].items() if cell[1:3] == (train_users, given)
         }

@@ -3,22 +3,21 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import typer
 
 from simfuse.cli.fit import check_destination
-from simfuse.cli.flags import Data, Length, Output, flag
-from simfuse.cli.matchers import MatchFlags, refuse_match_flags
+from simfuse.cli.flags import Data, Output, flag
+from simfuse.cli.matchers import MatchFlags, Task, refuse_match_flags
 from simfuse.cli.output import emit, for_a_person, say
-from simfuse.cli.sources import open_ratings
+from simfuse.cli.sources import given, open_ratings
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError
 
 if TYPE_CHECKING:
-    from simfuse.evaluation.result import Result
+    from simfuse.evaluation.result_table import ResultTable
 
-Test = Annotated[str | None, typer.Option(metavar="FILE", help="Your own test data, in place of a split.")]
 Format = Annotated[
     Literal["table", "csv", "json"] | None,
     typer.Option(help="Default: a table in a terminal, CSV in a pipe."),
@@ -27,147 +26,136 @@ Format = Annotated[
 
 @dataclass(frozen=True)
 class SplitFlags:
+    HELP_PANEL: ClassVar[str] = "The split"
+
     split: Literal["random", "k-fold", "time", "leave-last-out", "given"] | None = flag(
-        "Default: time for an event log; otherwise random, or 3 folds in tune."
+        "Default: time for timed clicks; otherwise random, or 3 folds in tune."
     )
     test_share: float | None = flag("How much to hold out. Default: 0.2.", "SHARE")
     folds: int | None = flag("Hold out each of this many random folds in turn.", "N")
     cutoff: str | None = flag("Hold out all events from this moment on.", "DATE")
+    windows: int | None = flag("A backtest: hold out each of the last N periods in turn.", "N")
+    horizon: str | None = flag("How long such a period is, such as 14d.", "TIME")
     given: int | None = flag("Test on unseen users, who each reveal this many items.", "N")
     seed: int | None = flag("Fixes every random draw. Default: 0.", "N")
 
 
 @dataclass(frozen=True)
-class MarkingFlags:
+class ListTestFlags:
+    HELP_PANEL: ClassVar[str] = "Lists"
+
+    n: int = flag("The length of each list.", "N", default=10, short="-n")
+    aim: Literal["next", "soon", "any"] | None = flag("What lists are for. Default: what the split tests.")
     relevant: float | None = flag("The lowest rating that a list should find. Default: the mean.", "RATING")
-    list_users: int | None = flag(
-        "Mark the lists of a sample of this many users; 0 for all. Default: 2000, or all with --test.", "N"
-    )
+    list_users: int | None = flag("Score a sample of this many users' lists; 0 for all. Default: 2000.", "N")
+
+
+@dataclass(frozen=True)
+class ComparedFlags:
+    HELP_PANEL: ClassVar[str] = "What is compared"
+
+    model: list[str] | None = flag("A model, as in item-knn:k=30 or mymodule.MyMethod. Repeats.", "NAME")
+    half_life: str | None = flag("For the models that fade old events.", "TIME")
+    variety: float | None = flag("Give each model's lists this variety, to see what it costs.", "0..1")
+    predictions: list[str] | None = flag("Another library's user,item,prediction. Repeats.", "FILE")
+    lists: list[str] | None = flag("Another library's user,item,rank. Repeats.", "FILE")
+
+
+@dataclass(frozen=True)
+class SearchFlags:
+    HELP_PANEL: ClassVar[str] = "The search"
+
+    model: str | None = flag("The model. A setting given here, as in sf2:k=30, stays fixed.", "NAME")
+    grid: list[str] | None = flag("Values to try: k=20,40,80 or smoothing=0:1:0.1. Repeats.", "NAME=VALUES")
+    metric: str | None = flag("A measure of accuracy. Default: rmse, or ndcg on clicks.", "NAME")
+    trials: int | None = flag("Try at most this many settings.", "N")
+    time: float | None = flag("Stop before a trial that is likely to end later.", "SECONDS")
+
+
+def _output_option(metavar: str, description: str) -> Any:
+    return typer.Option("-o", "--output", metavar=metavar, help=description)
 
 
 def evaluate(
     data: Data,
+    compared: ComparedFlags,
     splitting: SplitFlags,
-    marking: MarkingFlags,
+    list_test: ListTestFlags,
     matching: MatchFlags,
     reading: ReadOptions,
-    model: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="A model to compare, as in item-knn:k=30 or mymodule.MyMethod. Repeats."
-        ),
-    ] = None,
-    test: Test = None,
-    n: Length = 10,
-    predictions: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE", help="Another library's user,item,prediction. Repeats."),
-    ] = None,
-    lists: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="Another library's user,item,rank. Repeats.")
-    ] = None,
-    half_life: Annotated[
-        str | None, typer.Option(metavar="TIME", help="For the models that fade old events.")
+    test: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Your own test data, in place of a split.")
     ] = None,
     by: Annotated[
-        Literal["history", "popularity"] | None,
-        typer.Option(help="Break the results down by users' history length or by items' popularity."),
+        Literal["history", "popularity", "window"] | None,
+        typer.Option(help="Break the results down by users' history length, items' popularity or window."),
     ] = None,
-    task: Annotated[
-        Literal["recommend", "match"], typer.Option(help="match judges two-sided lists.")
-    ] = "recommend",
+    task: Task = "recommend",
     output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FILE", help="A .html report, a .md or .tex table, or a data file."
-        ),
+        Path | None, _output_option("FILE", "A .html report, a .md or .tex table, or data.")
     ] = None,
     format: Format = None,
 ) -> None:
     """Compare models on held-out data, and say which wins."""
     from simfuse.evaluation import evaluate as evaluation
-    from simfuse.evaluation import report
-    from simfuse.evaluation.result import Result
+    from simfuse.evaluation.report import DOCUMENTS, PAGES, Evaluation, check_destination
 
-    if output is not None and (format is None or output.suffix.lower() in report.DOCUMENTS):
-        report.check_destination(output)
-    for path in map(Path, [*(predictions or []), *(lists or [])]):
-        if output is not None and output.resolve() == path.resolve():
-            raise SimfuseError(f"Writing to {output} would overwrite an input: choose another name.")
-    for name in model or []:
+    document = output if output and output.suffix.lower() in DOCUMENTS else None
+    if output and (document or format is None):
+        check_destination(output)
+    for name in compared.model or []:
         evaluation.as_method(name)  # a misspelt model is refused before the reading
-    keywords = _set(
-        vars(splitting) | vars(marking) | {"test": test, "predictions": predictions, "lists": lists}
-    )
+    keywords = _set_flags(compared, splitting, list_test)
     if task == "match":
         if by:
             raise SimfuseError("--by plays no part with --task match: leave it out.")
-        source: Any = data
-        keywords |= _set(vars(reading)) | matching.keywords()
+        result = evaluation.evaluate(
+            data, task=task, test=test, **keywords, **given(reading), **matching.keywords()
+        )
     else:
         refuse_match_flags(matching)
-        source = open_ratings(data, reading)
-    result = evaluation.evaluate(source, model, n=n, half_life=half_life, task=task, **keywords)
-    shown = Result(getattr(result, f"by_{by}"), result.notes, result.verdict) if by else result
-    if output is not None and output.suffix.lower() in report.DOCUMENTS:
-        report.save(result if output.suffix.lower() in report.PAGES else shown, output)
-        say(f"Wrote {output}.")
-        output = None
-    _show(shown, Output(output, format))
+        result = evaluation.evaluate(open_ratings(data, reading), test=test, **keywords)
+    shown = Evaluation(getattr(result, f"by_{by}"), result.notes, result.verdict) if by else result
+    if document:
+        (result if document.suffix.lower() in PAGES else shown).save(document)
+        say(f"Wrote {document}.")
+    _show(shown, Output(None if document else output, format))
 
 
 def split(
     data: Data,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FOLDER", help="Where to write the files.")
-    ],
+    output: Annotated[Path, _output_option("FOLDER", "Where to write the files.")],
     splitting: SplitFlags,
     reading: ReadOptions,
     format: Format = None,
 ) -> None:
     """Write the split that evaluate uses as train.csv and test.csv, for another library."""
-    from simfuse.evaluation.splitting import Splitting
+    from simfuse.evaluation.split_plan import SplitPlan, split_options
 
-    chosen = Splitting.take_from(_set(vars(splitting)))
-    ratings = open_ratings(data, reading)
-    plan = Splitting.of(ratings, chosen)
-    emit(plan.write(ratings, output), Output(None, format))
-    say(plan.describe(ratings))
+    chosen = split_options(**vars(splitting))
+    plan = SplitPlan.of(open_ratings(data, reading), chosen)
+    emit(plan.write(output), Output(None, format))
+    say(plan.describe())
+    if plan.aim() == "next":
+        say("To evaluate on these files with --test, add --aim next.")
 
 
 def tune(
     data: Data,
+    search: SearchFlags,
     splitting: SplitFlags,
-    marking: MarkingFlags,
+    list_test: ListTestFlags,
     reading: ReadOptions,
-    model: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The model. A setting given here, as in sf2:k=30, stays fixed."),
-    ] = None,
-    grid: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUES", help="Values to try: k=20,40,80 or smoothing=0:1:0.1. Repeats."),
-    ] = None,
-    metric: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A measure of accuracy. Default: rmse, or ndcg on clicks."),
-    ] = None,
-    trials: Annotated[int | None, typer.Option(metavar="N", help="Try at most this many settings.")] = None,
-    time: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Stop before a trial that is likely to end later.")
-    ] = None,
-    n: Length = 10,
     everything: Annotated[bool, typer.Option("--all", help="Print every trial, best first.")] = False,
     output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="MODEL", help="Refit the best on all the data, and save it."),
+        Path | None, _output_option("MODEL", "Refit the best on all the data, and save it.")
     ] = None,
     format: Format = None,
 ) -> None:
     """Find a model's best settings by cross-validation."""
     from simfuse.evaluation import tune as tuning
     from simfuse.evaluation.evaluate import as_method
-    from simfuse.evaluation.result import Result
+    from simfuse.evaluation.result_table import ResultTable
 
     if output is not None:
         if output.suffix.lower() in (".csv", ".tsv", ".json", ".xlsx", ".html"):
@@ -175,18 +163,22 @@ def tune(
                 "Here -o saves the tuned model: name it like best.simfuse, and pipe the table."
             )
         check_destination(output)
-    as_method(model)  # a misspelt model is refused before the reading
-    space = dict(_grid_entry(entry, tuning.MOST_SETTINGS) for entry in grid or [])
-    keywords = _set(vars(splitting) | vars(marking) | {"metric": metric, "trials": trials, "time": time})
-    result = tuning.tune(model, open_ratings(data, reading), grid=space, n=n, **keywords)
-    _show(Result(result.trials, result.notes, result.verdict) if everything else result, Output(None, format))
+    as_method(search.model)  # a misspelt model is refused before the reading
+    grid = dict(_grid_entry(entry, tuning.MOST_SETTINGS) for entry in search.grid or [])
+    keywords = _set_flags(search, splitting, list_test)
+    keywords.update(model=search.model, grid=grid)
+    result = tuning.tune(data=open_ratings(data, reading), **keywords)
+    _show(
+        ResultTable(result.trials if everything else result, result.notes, result.verdict),
+        Output(None, format),
+    )
     if output is not None:
         result.model.save(output)
         say(f"Saved {result.model.name}, refitted on all the data, as {output}.")
 
 
-def _set(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value not in (None, [])}
+def _set_flags(*groups: object) -> dict[str, Any]:
+    return {name: value for group in groups for name, value in vars(group).items() if value not in (None, [])}
 
 
 def _grid_entry(entry: str, most: int) -> tuple[str, list[Any]]:
@@ -207,20 +199,17 @@ def _grid_entry(entry: str, most: int) -> tuple[str, list[Any]]:
     return name.replace("-", "_"), [round(low + place * step, 12) for place in range(count)]
 
 
-def _show(result: "Result", output: Output) -> None:
+def _show(result: "ResultTable", output: Output) -> None:
     """The table, and then on standard error what it means. A terminal is too narrow for one table of it all."""
-    from simfuse.evaluation.tables import ACCURACY, BEHAVIOUR, REPEATS
+    from simfuse.evaluation.scorecard import ACCURACY, COSTS, REPEATS, VARIETY
 
-    if for_a_person(output) and set(BEHAVIOUR) <= set(result.columns):
-        emit(result.select("model", *ACCURACY), output)
-        print()
-        if REPEATS[0] in result:
-            emit(result.select("model", *REPEATS), output)
-            print()
-        rest = result.select("model", *BEHAVIOUR).drop("cold")  # the notes give it
-        emit(rest.rename(lambda name: name.replace("_seconds", "_s")), output)
+    if for_a_person(output) and VARIETY[0] in result:
+        for columns in (ACCURACY, REPEATS, VARIETY, COSTS):
+            if columns[0] in result:
+                emit(result.select("model", *columns), output)
+                print()
     else:
         emit(result, output)
-    for paragraph in (result.notes, result.verdict):
-        for sentence in ["", *paragraph] if paragraph and for_a_person(output) else paragraph:
-            say(sentence)
+    gap = [""] if for_a_person(output) else []
+    for sentence in [*result.notes, *gap, *result.verdict]:
+        say(sentence)

@@ -29,12 +29,12 @@ def paper(
     """Rerun the similarity fusion paper, and report which of its claims hold."""
     from simfuse.methods.registry import resolve
     from simfuse.paper.comparators import COMPARATORS
-    from simfuse.paper.report import REPORT, check_folder, write_report
-    from simfuse.paper.results import SEEDS, Results
+    from simfuse.paper.measurements import SEEDS, Measurements
+    from simfuse.paper.paper_report import REPORT, check_folder, write_report
 
     check_folder(output)
     others = {name: COMPARATORS.get(name) or resolve(name) for name in model or []}
-    results = Results.measure(open_ratings(data, reading), others, 1 if quick else SEEDS)
+    results = Measurements.measure(open_ratings(data, reading), others, 1 if quick else SEEDS)
     if results.protocol.is_sample:
         used = results.protocol.ratings
         say(f"The experiments ran on a sample: {len(used):,} ratings by {len(used.users):,} users.")

@@ -1,180 +1,214 @@
 """`evaluate`: which model should I use on my data, and is it better than the obvious?"""
 
-import os
-from collections.abc import Callable, Mapping
+import inspect
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
-from functools import partial
+from datetime import date
 from typing import Any, Literal
 
-import polars as pl
+import numpy as np
 
-from simfuse.data.options import ReadOptions, flag
+from simfuse.data.interactions import Aim
+from simfuse.data.options import ReadOptions
 from simfuse.data.ratings import Ratings
-from simfuse.errors import SimfuseError, did_you_mean
-from simfuse.evaluation import exam as exams
-from simfuse.evaluation import report, tables, verdict
-from simfuse.evaluation.entrants import Answers, ListFile, PredictionFile, answer
-from simfuse.evaluation.exam import LIST_USERS, Exam, Rules
-from simfuse.evaluation.result import Result
-from simfuse.evaluation.splitting import Splitting
+from simfuse.errors import SimfuseError, did_you_mean, option
+from simfuse.evaluation import scorecard, verdict
+from simfuse.evaluation.answer_files import ListFile, PredictionFile, read_answer_files
+from simfuse.evaluation.fold import LIST_USERS, Fold, ListTest, describe
+from simfuse.evaluation.fold_lists import ranked_targets
+from simfuse.evaluation.report import Evaluation
+from simfuse.evaluation.scorecard import FoldAnswers, Scorecard
+from simfuse.evaluation.split_plan import SplitName, SplitPlan, has_times, split_options
 from simfuse.io.read import read
 from simfuse.io.table import distinct_names
 from simfuse.methods import registry
 from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline
+from simfuse.methods.frequency import OwnMostFrequent, RecentBestsellers
 from simfuse.methods.popular import Popular
+from simfuse.methods.results import Source
 from simfuse.methods.settings import checked
 from simfuse.model.model import Model
+from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
 
-_FOR_CLICKS = (registry.DEFAULT, "item-knn", "user-knn", "sf2", "popular")
-_FOR_RATINGS = (registry.DEFAULT, "item-knn", "user-knn", "sf2", "bias", "popular", "global-mean")
+Task = Literal["recommend", "match"]
+ModelChoice = str | Method | type[Method] | Model
 
-
-class Evaluation(Result):
-    """A row for each model, with its `verdict` and `notes`, and three frames that look closer."""
-
-    by_history: pl.DataFrame  # by how many items the user had
-    by_popularity: pl.DataFrame  # by how many training users had the item
-    gaps: pl.DataFrame  # how far each model is behind the best, with a 95% interval
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a page with plots (.html), or the table (.md, .tex, .csv, .xlsx and the like)."""
-        report.save(self, path)
+_BASELINES = (Baseline, Popular, RecentBestsellers, OwnMostFrequent)
 
 
 def evaluate(
     data: Any,
-    model: Any = None,
+    model: ModelChoice | Sequence[ModelChoice] | Mapping[str, ModelChoice] | None = None,
     *,
+    test: Any = None,
+    split: SplitName | None = None,
+    test_share: float | None = None,
+    folds: int | None = None,
+    cutoff: str | date | float | None = None,
+    windows: int | None = None,
+    horizon: str | int | None = None,
+    given: int | None = None,
+    seed: int | None = None,
     n: int = 10,
     relevant: float | None = None,
     list_users: int | None = None,
+    aim: Aim | None = None,
+    variety: float | None = None,
     predictions: Any = None,
     lists: Any = None,
     half_life: str | None = None,
-    task: Literal["recommend", "match"] = "recommend",
+    task: Task = "recommend",
     threads: int | None = None,
     cluster: Any = None,
-    **keywords: Any,
+    **reading: Any,
 ) -> Evaluation:
-    """Compare models on held-out data: by default, the default model, the neighbour models and the baselines.
+    """Compare models on held-out data. The result is a Polars frame with a row for each, and a `verdict`.
 
-    `model` is a list of names or methods, or a dict from labels to them. `predictions` and `lists` are another
-    library's output. The other keywords choose the split (`test`, `split`, `test_share`, `folds`, `cutoff`,
-    `given`, `seed`) and say how to read the data.
+    >>> result = sf.evaluate("orders.csv", windows=4, horizon="14d")
+    >>> print(result.select("model", "ndcg"), result.verdict)
+
+    data: anything that `simfuse.read` takes, or a model, for its data.
+    model: names or methods, or a dict from labels to them. Default: the main models and the baselines.
+    test: your own test data, in place of a split.
+    split: by default "time" for timed clicks, and otherwise "random".
+    test_share: how much to hold out; 0.2 by default.
+    folds: hold out each of this many random folds in turn.
+    cutoff: hold out all events from this moment on.
+    windows, horizon: a backtest over this many periods, each as long as the horizon, such as "14d".
+    given: test on unseen users, who each reveal this many items.
+    seed: fixes every random draw; 0 by default.
+    n: the length of each list.
+    relevant: the lowest rating that a list should find; by default, the training mean.
+    list_users: score the lists of a sample of this many users, or 0 for all. Default: 2,000, or all with `test`.
+    aim: the question that lists answer; by default, the one that the split tests.
+    variety: from 0 to 1, as in `recommend`.
+    predictions, lists: another library's answers, as a frame or as files.
+    half_life: for the models that can fade old events, such as "90d".
+    task: "match" judges two-sided lists, and then `reading` also takes the options of `Matcher.fit`.
+    threads, cluster: as in `fit`.
+    reading: the options of `simfuse.read`.
     """
-    named = _named(keywords.pop("models", model))
+    methods = _labelled(reading.pop("models", model))
+    chosen = split_options(
+        test=test,
+        split=split,
+        test_share=test_share,
+        folds=folds,
+        cutoff=cutoff,
+        windows=windows,
+        horizon=horizon,
+        given=given,
+        seed=seed,
+    )
     with using(threads, cluster):
-        if checked("task", task, Literal["recommend", "match"]) == "match":
-            _refuse_for_matches(
-                relevant=relevant, list_users=list_users, predictions=predictions, lists=lists
+        if checked(option("task"), task, Task) == "match":
+            from simfuse.evaluation.matches import evaluate_matches
+
+            chosen |= {"relevant": relevant, "list_users": list_users, "aim": aim, "variety": variety}
+            chosen |= {"predictions": predictions, "lists": lists}
+            return evaluate_matches(
+                data, _faded(methods or _labelled(registry.DEFAULT), half_life), n, chosen, reading
             )
-            return _compare_matches(data, _methods(named, half_life), n, keywords)
-        chosen = Splitting.take_from(keywords)
-        ratings = read_training(data, keywords)
-        splitting = Splitting.of(ratings, chosen)
-        files = _files(ratings, splitting, predictions, lists)
-        if not named and not files:
-            named = _named(_FOR_RATINGS if ratings.explicit else _FOR_CLICKS)
+        plan = SplitPlan.of(read_training(data, reading, evaluate), chosen)
+        files = read_answer_files(plan, predictions, lists)
+        if not methods and not files:
+            methods = _labelled(_usual_models(plan))
         if list_users is None:
-            list_users = LIST_USERS if splitting.test is None and lists is None else 0
-        rules = Rules.of(ratings, n, relevant, list_users, splitting.seed)
-        return _compare(ratings, splitting, rules, _methods(named, half_life), files)
+            list_users = LIST_USERS if test is None and lists is None else 0
+        list_test = ListTest.of(
+            plan, n=n, relevant=relevant, list_users=list_users, aim=aim, variety=variety or 0
+        )
+        return _compare(plan, list_test, _faded(methods, half_life), files)
 
 
-def read_training(data: Any, reading: dict[str, Any]) -> Ratings:
-    """The data, or a model's data. Keywords that nothing else took are reading options."""
-    known = [option.name for option in (*fields(ReadOptions), *fields(Splitting), *fields(Rules))]
-    for name in reading.keys() - known:
-        raise SimfuseError(f"There is no option {name!r}.{did_you_mean(name, known)}")
-    return read(data.recent.applied_to(data.ratings) if isinstance(data, Model) else data, **reading)
+def read_training(data: Any, reading: dict[str, Any], caller: Callable[..., Any]) -> Ratings:
+    """The data, or a model's data. A keyword that is no reading option may be a misspelt one of the caller's."""
+    known = [*(field.name for field in fields(ReadOptions)), *inspect.signature(caller).parameters]
+    if unknown := [name for name in reading if name not in known]:
+        raise SimfuseError(f"There is no option {unknown[0]!r}.{did_you_mean(unknown[0], known)}")
+    return read(data.current() if isinstance(data, Model) else data, **reading)
 
 
-def _compare(
-    ratings: Ratings,
-    splitting: Splitting,
-    rules: Rules,
-    methods: dict[str, Method],
-    files: list[PredictionFile | ListFile],
-) -> Evaluation:
-    sitters: list[Callable[[Exam], Answers]] = [partial(answer, method) for method in methods.values()]
-    names = distinct_names([*methods, *(file.name for file in files)])
-    entrants = dict(zip(names, sitters + [file.answer for file in files], strict=True))
-    marks, folds = {name: tables.Marks() for name in names}, []
-    for holdout in splitting.holdouts(ratings):
-        exam = Exam(holdout, rules)
-        folds.append(exam.facts())
-        for name, sit in reversed(entrants.items()):  # files first, as they fail fast
-            marks[name].add(exam, sit(exam))
-    gaps = verdict.gaps(marks, rules.seed)
-    baselines = [name for name, method in methods.items() if type(method) in (Baseline, Popular)]
-    with_lists = bool(methods) or any(isinstance(file, ListFile) for file in files)
-    notes = [splitting.describe(ratings), *exams.describe(folds, rules, ratings.explicit, with_lists)]
-    result = Evaluation(tables.overall(marks), notes, verdict.sentences(gaps, baselines, rules.n))
-    result.by_history, result.by_popularity = tables.by_history(marks), tables.by_popularity(marks)
-    result.gaps = gaps
-    return result
-
-
-def _refuse_for_matches(**options: Any) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise SimfuseError(f"{flag(name)} plays no part with --task match: leave it out.")
-
-
-def _compare_matches(data: Any, methods: dict[str, Method], n: int, keywords: dict[str, Any]) -> Evaluation:
-    from simfuse.evaluation.matches import evaluate_matches
-
-    result = evaluate_matches(data, methods, n=n, **keywords)
-    return Evaluation(result, result.notes, result.verdict)
-
-
-def _named(models: Any) -> dict[str, Any]:
-    """Each model under its label, or as it was typed."""
-    if isinstance(models, Mapping):
-        return {str(label): model for label, model in models.items()}
-    models = [] if models is None else list(models) if isinstance(models, list | tuple) else [models]
-    names = (model if isinstance(model, str) else registry.describe(as_method(model)) for model in models)
-    return dict(zip(distinct_names(names), models, strict=True))
-
-
-def as_method(model: Any) -> Method:
+def as_method(model: ModelChoice | None) -> Method:
     """A fitted model stands for its settings: it has seen the test data, so it is fitted afresh."""
     return model.method if isinstance(model, Model) else registry.resolve(model)
 
 
-def _methods(named: dict[str, Any], half_life: str | None) -> dict[str, Method]:
-    methods = {name: as_method(model) for name, model in named.items()}
+def _usual_models(plan: SplitPlan) -> list[str]:
+    ratings = plan.ratings
+    names = [registry.DEFAULT, "item-knn", "user-knn", "sf2"]
+    names += ["bias", "popular", "global-mean"] if ratings.explicit else ["popular"]
+    if has_times(ratings):
+        names.append("recent-bestsellers")
+    has_repeats = len(ratings.interactions.events.values) > len(ratings)
+    if not ratings.explicit and (has_times(ratings) or (has_repeats and plan.test is not None)):
+        names.append("own-most-frequent")
+    return names
+
+
+def _compare(
+    plan: SplitPlan, list_test: ListTest, methods: dict[str, Method], files: list[PredictionFile | ListFile]
+) -> Evaluation:
+    names = distinct_names([*methods, *(file.name for file in files)])
+    compared: list[Method | PredictionFile | ListFile] = [*methods.values(), *files]
+    cards, facts = {name: Scorecard() for name in names}, []
+    for holdout in plan.holdouts():
+        fold = Fold(holdout, list_test)
+        facts.append(fold.facts())
+        for name, one in zip(names[::-1], compared[::-1], strict=True):  # files first, as they fail fast
+            cards[name].add(fold, _answer(one, fold) if isinstance(one, Method) else one.answer(fold))
+    with_lists = bool(methods) or any(isinstance(file, ListFile) for file in files)
+    result = Evaluation(scorecard.overall(cards), describe(plan, list_test, facts, with_lists))
+    result.by_history = scorecard.breakdown(cards, "history")
+    result.by_popularity = scorecard.breakdown(cards, "popularity")
+    result.by_window = scorecard.breakdown(cards if plan.split == "time" else {}, "window")
+    result.gaps = verdict.all_gaps(cards, plan.seed)
+    baselines = [name for name, method in methods.items() if type(method) in _BASELINES]
+    result.verdict = verdict.sentences(result.gaps, result.by_window, baselines, list_test.n)
+    return result
+
+
+def _answer(method: Method, fold: Fold) -> FoldAnswers:
+    holdout, started = fold.holdout, time.perf_counter()
+    scorer = Scorer.fit(method, holdout.train)
+    fitted = time.perf_counter()
+    predictions = fallback = None
+    if holdout.train.explicit:
+        estimates = scorer.estimate(holdout.histories, holdout.rows, holdout.items, times=holdout.times)
+        predictions, fallback = estimates.value, np.asarray(estimates.source) != Source.MODEL
+    return FoldAnswers(
+        predictions,
+        fallback,
+        new=ranked_targets(scorer, fold, fold.new),
+        everything=ranked_targets(scorer, fold, fold.everything),
+        fit_seconds=fitted - started,
+        query_seconds=time.perf_counter() - fitted,
+    )
+
+
+def _labelled(models: Any) -> dict[str, Method]:
+    """Each method under its label, or as it was typed."""
+    if isinstance(models, Mapping):
+        return {str(label): as_method(model) for label, model in models.items()}
+    if not isinstance(models, list | tuple):
+        models = [] if models is None else [models]
+    names = (model if isinstance(model, str) else registry.describe(as_method(model)) for model in models)
+    return dict(zip(distinct_names(names), map(as_method, models), strict=True))
+
+
+def _faded(methods: dict[str, Method], half_life: str | None) -> dict[str, Method]:
+    """The half-life goes to the methods that have the setting and leave it open."""
     if half_life is None:
         return methods
-    fading = {
-        name: one for name, one in methods.items() if registry.settings_of(one).get("half_life", "") is None
-    }
+    fading = [
+        name for name, one in methods.items() if ("half_life", None) in registry.settings_of(one).items()
+    ]
     if not fading:
         raise SimfuseError(
-            "None of these models takes --half-life: add --model learned-fusion, or leave it out."
+            f"None of these models takes {option('half_life')}: "
+            f"add {option('model', registry.DEFAULT)}, or leave it out."
         )
-    return methods | {name: registry.resolve(method, half_life=half_life) for name, method in fading.items()}
-
-
-def _files(
-    ratings: Ratings, splitting: Splitting, predictions: Any, lists: Any
-) -> list[PredictionFile | ListFile]:
-    if predictions is not None and not ratings.explicit:
-        raise SimfuseError("Clicks have no ratings to predict: give ranked items with --lists instead.")
-    if splitting.split == "k-fold" and (predictions is not None or lists is not None):
-        raise SimfuseError("A file of answers belongs to one fold: give that fold's test file with --test.")
-    return [
-        *(PredictionFile.read(*file, ratings.options) for file in _sources(predictions, "predictions")),
-        *(ListFile.read(*file, ratings.options, splitting.seed) for file in _sources(lists, "lists")),
-    ]
-
-
-def _sources(given: Any, label: str) -> list[tuple[str, Any]]:
-    """A frame, a path or a list of paths, each with its name."""
-    if isinstance(given, str | os.PathLike):
-        given = [given]
-    if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
-        return [(str(path), path) for path in given]
-    return [] if given is None else [(label, given)]
+    return methods | {name: registry.resolve(methods[name], half_life=half_life) for name in fading}

@@ -1,52 +1,80 @@
-"""A result as a file: a page with plots, a Markdown or LaTeX table, or data."""
+"""An evaluation as a file: a page with plots, a Markdown or LaTeX table, or data."""
 
 import os
 import re
+import textwrap
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 from simfuse.errors import SimfuseError
-from simfuse.evaluation import page
-from simfuse.evaluation.result import Result
-from simfuse.evaluation.tables import ACCURACY, BANDS, BEHAVIOUR, REPEATS
+from simfuse.evaluation.html_page import BLACK, COLOURS, figure, render, require_report
+from simfuse.evaluation.result_table import ResultTable
+from simfuse.evaluation.scorecard import ACCURACY, BANDS, BEHAVIOUR, COSTS, REPEATS, VARIETY
 from simfuse.io.write import FORMATS, atomic_path, output_format, write_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from simfuse.evaluation.evaluate import Evaluation
-
 PAGES = (".html", ".htm")
 DOCUMENTS = (*PAGES, ".md", ".tex")
 
 _LABELS = {"mae": "MAE", "rmse": "RMSE", "ndcg": "nDCG", "map": "MAP", "mrr": "MRR", "auc": "AUC"}
-_LABELS |= {"repeat_ndcg": "Repeat nDCG", "fit_seconds": "Fit (s)", "query_seconds": "Query (s)"}
-_AXES = {"history": "Items in the user's history", "popularity": "Training users who have the item"}
+_LABELS |= {"repeat_ndcg": "Repeat nDCG", "all_ndcg": "All nDCG"}
+_LABELS |= {"fit_seconds": "Fit (s)", "query_seconds": "Query (s)"}
+_PERCENTAGES = ("coverage", "fallback", "list_fallback", "cold")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"}
+# For each breakdown: the name of its axis, and each measure that is plotted, with the count that it rests on.
+_PLOTS = {
+    "window": ("Window, oldest first", {"rmse": "pairs", "ndcg": "users", "all_ndcg": "users"}),
+    "history": ("Items in the user's history", {"rmse": "pairs", "ndcg": "users"}),
+    "popularity": ("Training users who have the item", {"rmse": "pairs", "recall": "relevant"}),
+}
+_MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}  # for Matplotlib, and for the legend
 _FEWEST_PLOTTED = 10
-_LONGEST_LABEL = 34
+_LABEL_WIDTH = 20  # characters
 
 
-class Cell(NamedTuple):
-    text: str
-    best: bool
+class Evaluation(ResultTable):
+    """A row for each model, with its `verdict` and `notes`, and four frames that look closer."""
+
+    by_history = pl.DataFrame()  # by how many items the user had
+    by_popularity = pl.DataFrame()  # by how many training users had the item
+    by_window = pl.DataFrame()  # for a split in time
+    gaps = pl.DataFrame()  # how far each model is behind the best, with a 95% interval
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a page with plots (.html), or the table (.md, .tex, .csv, .xlsx and the like)."""
+        check_destination(path)
+        suffix = Path(path).suffix.lower()
+        if suffix not in DOCUMENTS:
+            write_table(self, path)
+            return
+        text = {".md": _markdown, ".tex": _latex}.get(suffix, _html)(self)
+        with atomic_path(path) as draft:
+            draft.write_text(text, encoding="utf-8")
 
 
-class Grid(NamedTuple):
+class _TextTable(NamedTuple):
     header: list[str]
-    rows: list[list[Cell]]
+    rows: list[tuple[tuple[str, bool], ...]]  # each cell's text, and whether it is the best of its column
+
+
+class _LineStyle(NamedTuple):
+    colour: str
+    marker: str
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
     """Before the work, not after it."""
     suffix = Path(path).suffix.lower()
     if suffix in PAGES:
-        page.require_report()
+        require_report()
     elif suffix not in DOCUMENTS:
         try:
             output_format(path)
@@ -56,54 +84,44 @@ def check_destination(path: str | os.PathLike[str]) -> None:
         raise SimfuseError(f"There is no folder {Path(path).parent} to write in.")
 
 
-def save(result: Result, path: str | os.PathLike[str]) -> None:
-    check_destination(path)
-    suffix = Path(path).suffix.lower()
-    if suffix not in DOCUMENTS:
-        write_table(result, path)
-        return
-    text = {".md": _markdown, ".tex": _latex}.get(suffix, _html)(result)
-    with atomic_path(path) as draft:
-        draft.write_text(text, encoding="utf-8")
-
-
 def _label(column: str) -> str:
     return _LABELS.get(column) or column.replace("_", " ").capitalize()
 
 
-def _grid(frame: pl.DataFrame, marked: bool = True) -> Grid:
-    """The columns that hold anything, as text, with the best of each measure of accuracy marked."""
+def _as_text(frame: pl.DataFrame) -> _TextTable:
+    """The columns that hold anything. Outside a breakdown, the best of each measure of accuracy is marked."""
     columns = [column for column in frame if column.count()]
+    comparable = _PLOTS.keys().isdisjoint(frame.columns)
     cells = []
     for column in columns:
-        judged = marked and column.name in (*ACCURACY, *REPEATS) and column.count() > 1
-        best = (column.min() if column.name in ("mae", "rmse") else column.max()) if judged else None
-        cells.append([Cell(_text(column.name, value), judged and value == best) for value in column])
-    return Grid([_label(column.name) for column in columns], [list(row) for row in zip(*cells, strict=True)])
+        judged = comparable and column.name in (*ACCURACY, *REPEATS, "auc") and column.count() > 1
+        best = column.min() if column.name in ("mae", "rmse") else column.max()
+        cells.append([(_text(column.name, value), judged and value == best) for value in column])
+    return _TextTable([_label(column.name) for column in columns], list(zip(*cells, strict=True)))
 
 
 def _text(column: str, value: Any) -> str:
     if isinstance(value, float):
-        share = column in ("coverage", "fallback", "list_fallback", "cold")
-        return format(value, ".1%" if share else ".2f" if column in BEHAVIOUR else ".4f")
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else " ".join(str(value).split())
+        return format(value, ".1%" if column in _PERCENTAGES else ".2f" if column in BEHAVIOUR else ".4f")
+    if isinstance(value, int):
+        return f"{value:,}"
+    return " ".join(str(value or "").split())
 
 
-def _markdown(result: Result) -> str:
+def _markdown(result: Evaluation) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*_|<>\[\]&~$]", r"\\\g<0>", text)
 
-    header, rows = _grid(result, "history" not in result and "popularity" not in result)
+    header, rows = _as_text(result)
     lines = [header, [":--", *["--:"] * (len(header) - 1)]]
     lines += [[f"**{text}**" if best else escaped(text) for text, best in row] for row in rows]
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join([table, *map(escaped, [*result.verdict, " ".join(result.notes)])]) + "\n"
 
 
-def _latex(result: Result) -> str:
+def _latex(result: Evaluation) -> str:
     """A `tabular` that needs no package. It holds the accuracy alone, so that it fits a page."""
-    frame = result.drop(BEHAVIOUR, strict=False)
-    header, rows = _grid(frame, "history" not in result and "popularity" not in result)
+    header, rows = _as_text(result.drop(BEHAVIOUR, strict=False))
     escapes = str.maketrans(_LATEX)
     body = [
         [rf"\textbf{{{text}}}" if best else text.translate(escapes) for text, best in row] for row in rows
@@ -114,65 +132,72 @@ def _latex(result: Result) -> str:
     return "\n".join([*notes, opening, r"\hline", first, r"\hline", *rest, r"\hline", r"\end{tabular}", ""])
 
 
-def _html(result: Result) -> str:
-    detailed = hasattr(result, "gaps")
-    return page.render(
+def _html(result: Evaluation) -> str:
+    def table(columns: tuple[str, ...]) -> _TextTable | None:
+        return _as_text(result.select("model", *columns)) if columns[0] in result else None
+
+    # The counts of colours and markers share no factor, so that a pair of them seldom comes round again.
+    styles = dict(zip(result["model"], map(_LineStyle, cycle(COLOURS), cycle(_MARKERS)), strict=False))
+    gaps = [ranking for _, ranking in result.gaps.group_by("metric", maintain_order=True) if len(ranking) > 1]
+    return render(
         "simfuse.evaluation",
         "evaluation.html",
         title="Model comparison",
         verdict=result.verdict,
         notes=result.notes,
-        accuracy=_grid(result.drop(BEHAVIOUR) if detailed else result, detailed),
-        details=_details(result) if detailed else None,  # type: ignore[arg-type]
+        accuracy=_as_text(result.drop(*BEHAVIOUR, *REPEATS, strict=False)),
+        repeats=table(REPEATS),
+        variety=table(VARIETY),
+        costs=table(COSTS),
+        gaps=[_gaps_figure(ranking, styles) for ranking in gaps],
+        legend=[(name, style.colour, _MARKERS[style.marker]) for name, style in styles.items()],
+        breakdowns={by: _breakdown(getattr(result, f"by_{by}"), by, styles) for by in _PLOTS},
     )
 
 
-def _details(result: "Evaluation") -> dict[str, Any]:
-    colours = {name: page.COLOURS[place % len(page.COLOURS)] for place, name in enumerate(result["model"])}
-    gaps = result.gaps.filter(pl.len().over("metric") > 1).partition_by("metric", maintain_order=True)
-    details: dict[str, Any] = {
-        "behaviour": _grid(result.select("model", *BEHAVIOUR)),
-        "gaps": [
-            page.figure(partial(_draw_gaps, part, colours), height=0.9 + 0.3 * len(part)) for part in gaps
-        ],
-        "colours": colours,
-    }
-    for counted, frame, measures in (
-        ("history", result.by_history, {"rmse": "pairs", "ndcg": "users"}),
-        ("popularity", result.by_popularity, {"rmse": "pairs", "recall": "relevant"}),
-    ):
-        parts = {metric: frame.filter(pl.col(size) >= _FEWEST_PLOTTED) for metric, size in measures.items()}
-        drawings = (
-            partial(_draw_bands, part, counted, metric, colours)
-            for metric, part in parts.items()
-            if len(part)
-        )
-        details[counted] = {"figures": list(map(page.figure, drawings)), "table": _grid(frame, marked=False)}
-    return details
+def _gaps_figure(gaps: pl.DataFrame, styles: dict[str, _LineStyle]) -> str:
+    labels = [textwrap.wrap(name, _LABEL_WIDTH) for name in gaps["model"]]
+
+    def draw(axes: "Axes") -> None:
+        for place, row in enumerate(gaps.iter_rows(named=True)):
+            colour = styles[row["model"]].colour if row["model"] in styles else COLOURS[0]
+            axes.barh(place, row["behind"], 0.6, color=colour, alpha=0.75)
+            if row["low"] is not None and place > 0:
+                axes.plot(
+                    [row["low"], row["high"]], [place] * 2, "|-", color=BLACK, linewidth=1.2, markersize=7
+                )
+        axes.annotate("best", (0, 0), (5, 0), textcoords="offset points", va="center", weight="bold")
+        axes.set_yticks(range(len(gaps)), map("\n".join, labels))
+        axes.set(xlabel=f"{_label(gaps['metric'][0])} behind the best", ylim=(len(gaps) - 0.4, -0.6))
+        axes.locator_params(axis="x", nbins=3)
+        axes.grid(visible=False, axis="y")
+
+    return figure(draw, height=0.8 + len(gaps) * (0.1 + 0.18 * max(map(len, labels))))
 
 
-def _draw_gaps(gaps: pl.DataFrame, colours: dict[str, str], axes: "Axes") -> None:
-    for place, row in enumerate(gaps.iter_rows(named=True)):
-        axes.barh(place, row["behind"], 0.6, color=colours[row["model"]], alpha=0.75)
-        if row["low"] is not None and place:
-            axes.plot(
-                [row["low"], row["high"]], [place, place], "|-", color="#111827", linewidth=1.2, markersize=7
-            )
-    axes.annotate(
-        "best", (0, 0), (5, 0), textcoords="offset points", va="center", color="#065f46", weight="bold"
-    )
-    labels = [name if len(name) <= _LONGEST_LABEL else "…" + name[-_LONGEST_LABEL:] for name in gaps["model"]]
-    axes.set_yticks(range(len(gaps)), labels)
-    axes.set(xlabel=f"{_label(gaps['metric'][0])} behind the best", ylim=(len(gaps) - 0.4, -0.6))
-    axes.grid(visible=False, axis="y")
+def _breakdown(frame: pl.DataFrame, by: str, styles: dict[str, _LineStyle]) -> dict[str, Any] | None:
+    if frame.is_empty() or (by == "window" and frame[by].n_unique() == 1):
+        return None
+    plots = []
+    for metric, count in _PLOTS[by][1].items():
+        plotted = frame.filter(pl.col(count) >= _FEWEST_PLOTTED).drop_nulls(metric)
+        if len(plotted):
+            plots.append(figure(partial(_draw_lines, plotted, by, metric, styles)))
+    return {"plots": plots, "table": _as_text(frame)}
 
 
-def _draw_bands(
-    frame: pl.DataFrame, counted: str, metric: str, colours: dict[str, str], axes: "Axes"
+def _draw_lines(
+    frame: pl.DataFrame, by: str, metric: str, styles: dict[str, _LineStyle], axes: "Axes"
 ) -> None:
-    bands = [band for band in BANDS[counted] if band in frame[counted]]
-    for name, colour in reversed(colours.items()):
+    groups = (
+        [band for band in BANDS[by] if band in frame[by]]
+        if by in BANDS
+        else frame[by].unique().sort().to_list()
+    )
+    for name, style in reversed(styles.items()):
         rows = frame.filter(model=name)
-        axes.plot([bands.index(band) for band in rows[counted]], rows[metric].to_list(), "o-", color=colour)
-    axes.set_xticks(range(len(bands)), [band.replace(" to ", "–") for band in bands], fontsize=8.5)
-    axes.set(xlabel=_AXES[counted], ylabel=_label(metric))
+        places = [groups.index(group) for group in rows[by]]
+        axes.plot(places, rows[metric].to_list(), marker=style.marker, markersize=5, color=style.colour)
+    labels = [str(group).replace(" to ", "–\n") for group in groups]
+    axes.set_xticks(range(len(groups)), labels, fontsize=10)
+    axes.set(xlabel=_PLOTS[by][0], ylabel=_label(metric))

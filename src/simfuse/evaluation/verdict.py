@@ -1,61 +1,103 @@
 """Which model wins, and whether its lead is beyond chance: a paired bootstrap over users."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from simfuse.evaluation.tables import Marks
+from simfuse.evaluation.scorecard import Scorecard
 from simfuse.measures.metrics import resampled_means
 
-_SCHEMA = {"metric": pl.String, "model": pl.String} | dict.fromkeys(
+_GAP_COLUMNS = {"metric": pl.String, "model": pl.String} | dict.fromkeys(
     ("value", "behind", "low", "high"), pl.Float64
 )
 _FEWEST_USERS = 20  # below this, a bootstrap's interval is too narrow
 
 
-def gaps(marks: dict[str, Marks], seed: int) -> pl.DataFrame:
-    """For RMSE and nDCG, best first: how far each model is behind the best, with a 95% interval."""
-    rows: list[tuple[Any, ...]] = []
-    for metric, part, mark, power, sign in (
-        ("rmse", "errors", pl.col("error") ** 2, 0.5, 1),
-        ("ndcg", "lists", pl.col("ndcg"), 1, -1),
-    ):
-        frames = {name: frame for name, one in marks.items() if (frame := one.frame(part)) is not None}
-        if not frames:
-            continue
-        names, users = list(frames), next(iter(frames.values()))["user"].rank("dense").to_numpy()
-        values = np.array([frame.select(mark).to_series().to_numpy() for frame in frames.values()])
-        means, resampled = values.mean(axis=1) ** power, resampled_means(users, values, seed) ** power
-        order = np.argsort(sign * means, kind="stable")
-        for place in order:
-            interval = np.quantile(sign * (resampled[place] - resampled[order[0]]), [0.025, 0.975]).tolist()
-            low, high = interval if users.max() >= _FEWEST_USERS else (None, None)
-            rows.append((metric, names[place], means[place], abs(means[place] - means[order[0]]), low, high))
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+class _Question(NamedTuple):
+    part: str  # of a scorecard
+    score: pl.Expr  # of one of its rows
+    subject: str
+    best_at: str
 
 
-def sentences(table: pl.DataFrame, baselines: Collection[str], n: int) -> list[str]:
-    """The best model against the next, and against the best baseline."""
+_QUESTIONS = {
+    "rmse": _Question("errors", pl.col("error") ** 2, "Ratings", "lowest RMSE"),
+    "ndcg": _Question("new", pl.col("ndcg"), "Lists", "highest nDCG@{n}"),
+    "repeat_ndcg": _Question("repeats", pl.col("ndcg"), "Repeats", "highest nDCG@{n}"),
+    "all_ndcg": _Question("everything", pl.col("ndcg"), "New items and repeats together", "highest nDCG@{n}"),
+}
+
+
+def all_gaps(cards: dict[str, Scorecard], seed: int) -> pl.DataFrame:
+    """`gaps` for RMSE and for each kind of nDCG."""
+    tables = [pl.DataFrame(schema=_GAP_COLUMNS)]
+    for metric, question in _QUESTIONS.items():
+        parts = {name: card.part(question.part) for name, card in cards.items()}
+        scores = {
+            name: part.select("user", score=question.score)
+            for name, part in parts.items()
+            if part is not None
+        }
+        if scores:
+            tables.append(gaps(metric, scores, seed))
+    return pl.concat(tables)
+
+
+def gaps(metric: str, scores: dict[str, pl.DataFrame], seed: int) -> pl.DataFrame:
+    """How far each model is behind the best, best first, with a 95% interval.
+
+    Each model has a frame of `user` and `score`, with the same users in the same order.
+    """
+    names, frames = list(scores), list(scores.values())
+    users = frames[0]["user"].rank("dense").to_numpy()
+    values = np.array([frame["score"].to_numpy() for frame in frames], np.float64)
+    means, resampled = values.mean(axis=1), resampled_means(users, values, seed)
+    if metric == "rmse":
+        means = losses = np.sqrt(means)
+        resampled_losses = np.sqrt(resampled)
+    else:
+        losses, resampled_losses = -means, -resampled
+    order = np.argsort(losses, kind="stable")
+    best, rows = order[0], []
+    for model in order:
+        interval = np.quantile(resampled_losses[model] - resampled_losses[best], [0.025, 0.975]).tolist()
+        low, high = interval if users.max() >= _FEWEST_USERS else (None, None)
+        rows.append((metric, names[model], means[model], losses[model] - losses[best], low, high))
+    return pl.DataFrame(rows, _GAP_COLUMNS, orient="row")
+
+
+def sentences(table: pl.DataFrame, by_window: pl.DataFrame, baselines: Collection[str], n: int) -> list[str]:
+    """A paragraph for each metric on which `all_gaps` compares several models."""
     verdict = []
-    for metric, subject, best_at in (
-        ("rmse", "Ratings", "lowest RMSE"),
-        ("ndcg", "Lists", f"highest nDCG@{n}"),
-    ):
-        rows = table.filter(metric=metric).to_dicts()
-        if len(rows) < 2:
+    for metric, question in _QUESTIONS.items():
+        ranking = table.filter(metric=metric)
+        if len(ranking) < 2:
             continue
-        best, second, *_ = rows
-        words = [f"{subject}: {best['model']} has the {best_at}, {best['value']:.4f}."]
-        words.append(_lead(second["model"], second))
-        baseline = next((row for row in rows if row["model"] in baselines), None)
-        if baseline is best and any(row["model"] not in baselines for row in rows):
-            words.append("No model beats this baseline.")
-        elif baseline is not None and baseline is not best and baseline is not second:
-            words.append(_lead(f"the best baseline, {baseline['model']},", baseline))
-        verdict.append(" ".join(words))
+        paragraph = f"{question.subject}: {winner(ranking, question.best_at.format(n=n), baselines)}"
+        if (windows := by_window["window"].n_unique()) > 1:
+            loss = pl.col(metric) if metric == "rmse" else -pl.col(metric)
+            won = by_window.filter(loss == loss.min().over("window"), model=ranking["model"][0])
+            paragraph += f" It is best in {len(won)} of the {windows} windows."
+        verdict.append(paragraph)
     return verdict
+
+
+def winner(ranking: pl.DataFrame, best_at: str, baselines: Collection[str]) -> str:
+    """The best of one metric's `gaps` against the runner-up, and the best model against the best baseline."""
+    best, second, *_ = rows = ranking.to_dicts()
+    baseline = next((row for row in rows if row["model"] in baselines), None)
+    model = next((row for row in rows if row["model"] not in baselines), None)
+    words = [f"{best['model']} has the {best_at}, {best['value']:.4f}."]
+    if baseline is best and model is not None:
+        words += ["No model beats this baseline.", _lead(f"the best model, {model['model']},", model)]
+    elif baseline is None or baseline is best:
+        words.append(_lead(second["model"], second))
+    else:
+        words += [] if baseline is second else [_lead(second["model"], second)]
+        words.append(_lead(f"the best baseline, {baseline['model']},", baseline))
+    return " ".join(words)
 
 
 def _lead(rival: str, gap: dict[str, Any]) -> str:

@@ -1,21 +1,22 @@
 """Errors, the quality of lists, and how much of a difference is chance."""
 
+import math
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.runtime.jit import Floats, Mask
+from simfuse.arrays.sparse import Sparse
+from simfuse.runtime.jit import Floats, Mask, Positions
 
 ERROR_METRICS = ("mae", "rmse")
 LIST_METRICS = ("recall", "ndcg", "precision", "map", "mrr", "hit_rate")
 
 _RESAMPLES = 2000
-_MOST_UNITS = 2048
-
-
-def mae(predicted: NDArray[Any], actual: NDArray[Any]) -> float:
-    return float(np.abs(np.subtract(predicted, actual, dtype=np.float64)).mean())
+_MOST_GROUPS = 2048
+# Diversity is estimated from this many lists, places in each, and training users.
+_COMPARED_LISTS, _COMPARED_PLACES, _COMPARED_USERS = 1000, 10, 10_000
 
 
 def list_metrics(
@@ -44,6 +45,31 @@ def list_metrics(
     }
 
 
+def diversity(lists: Positions, cells: Sparse) -> float | None:
+    """One less the mean cosine between two items of a list, by who has them in `cells`. An empty place is -1."""
+    lists = lists[:: math.ceil(len(lists) / _COMPARED_LISTS), :_COMPARED_PLACES]
+    users = cells.take(np.arange(0, cells.height, math.ceil(cells.height / _COMPARED_USERS)))
+    items = np.unique(lists[lists >= 0])
+    by_item = users.transposed().take(items)
+    has_item = np.zeros((len(items), users.height), bool)
+    has_item[by_item.rows(), by_item.columns] = True
+    bits, norms = np.packbits(has_item, axis=1), np.sqrt(np.maximum(by_item.lengths(), 1))
+    cosines: list[float] = []
+    for places in combinations(range(lists.shape[1]), 2):
+        pairs = lists[:, places]
+        first, second = np.searchsorted(items, pairs[(pairs >= 0).all(axis=1)]).T
+        shared_users = np.bitwise_count(bits[first] & bits[second]).sum(axis=1, dtype=np.int32)
+        cosines += (shared_users / (norms[first] * norms[second])).tolist()
+    return 1 - float(np.mean(cosines)) if cosines else None
+
+
+def personalisation(lists: Positions) -> float | None:
+    """The mean share of one user's list that another's lacks: 0 when everyone gets the same list."""
+    times_listed = np.bincount(lists[lists >= 0])
+    comparisons = times_listed.sum() * (len(lists) - 1)
+    return float(1 - times_listed @ (times_listed - 1) / comparisons) if comparisons else None
+
+
 def auc(scores: NDArray[Any], positive: Mask) -> float:
     """The chance that a positive outscores a negative, with a tie as half. NaN unless there are both."""
     wanted, others = scores[positive], np.sort(scores[~positive])
@@ -68,9 +94,9 @@ def resampled_means(users: NDArray[Any], values: Floats, seed: int) -> Floats:
     """
     random = np.random.default_rng(seed)
     distinct, numbers = np.unique(users, return_inverse=True)
-    size = min(len(distinct), _MOST_UNITS)
-    units = random.permutation(len(distinct))[numbers] % size
-    totals = np.array([np.bincount(units, row, size) for row in values])
+    size = min(len(distinct), _MOST_GROUPS)
+    groups = random.permutation(len(distinct))[numbers] % size
+    totals = np.array([np.bincount(groups, row, size) for row in values])
     times_drawn = random.multinomial(size, np.full(size, 1 / size), _RESAMPLES).T.astype(np.float64)
-    means: Floats = totals @ times_drawn / (np.bincount(units) @ times_drawn)
+    means: Floats = totals @ times_drawn / (np.bincount(groups) @ times_drawn)
     return means

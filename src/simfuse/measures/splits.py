@@ -5,14 +5,17 @@ Events are sorted by user and item, so a seed gives the same split whatever the 
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
 from simfuse.runtime.jit import Floats, Mask, Offsets, Positions, Values
 
 
@@ -25,9 +28,9 @@ class Holdout:
     given: Ratings | None = None  # what test users reveal when they ask, which no model learns from
 
     def __post_init__(self) -> None:
-        for side in ("train", "test"):
-            if len(getattr(self, side).rated.values) == 0:
-                raise SimfuseError(f"This split leaves nothing to {side} on: use more data or another split.")
+        if len(self.train.rated.values) == 0 or len(self.test.rated.values) == 0:
+            side = "test" if len(self.train.rated.values) else "train"
+            raise SimfuseError(f"This split leaves nothing to {side} on: use more data or another split.")
 
     @classmethod
     def of(cls, ratings: Ratings, held: Mask, given: Mask | None = None) -> "Holdout":
@@ -40,13 +43,19 @@ class Holdout:
     def histories(self) -> Histories:
         """A row for each of `test.users`, over the training items. It is empty for a user never seen."""
         known = self.train if self.given is None else self.given
-        events, times = known.interactions.events, known.interactions.times
+        events, times, kinds = known.interactions.events, known.interactions.times, known.interactions.kinds
         rows = self.test.users.locate(known.users.values)[events.rows()]
         items = self.train.items.locate(known.items.values)[events.columns]
         kept = (rows >= 0) & (items >= 0)
-        shape = len(self.test.users), len(self.train.items)
-        times = None if times is None else times[kept]
-        shown = Interactions.of(rows[kept], items[kept], events.values[kept], times, shape, known.feedback)
+        shown = Interactions.of(
+            rows[kept],
+            items[kept],
+            events.values[kept],
+            times=None if times is None else times[kept],
+            shape=(len(self.test.users), len(self.train.items)),
+            feedback=known.feedback,
+            kinds=None if kinds is None else kinds[kept],
+        )
         return Histories(shown, self.train.users.locate(self.test.users.values), np.empty(0, np.int32))
 
     @cached_property
@@ -65,6 +74,16 @@ class Holdout:
         return self.test.rated.values
 
     @cached_property
+    def times(self) -> Floats | None:
+        """The time of each test pair's latest event, or NaN."""
+        times, events = self.test.interactions.times, self.test.interactions.events
+        if times is None:
+            return None
+        keys, first_events = np.unique(entry_keys(events), return_index=True)
+        latest: Floats = np.fmax.reduceat(times, first_events)
+        return latest[np.searchsorted(keys, entry_keys(self.test.rated))]
+
+    @cached_property
     def history_lengths(self) -> Offsets:
         """How many items each test pair's user is known to have."""
         return self.histories.cells.lengths()[self.rows]
@@ -73,6 +92,16 @@ class Holdout:
     def item_counts(self) -> Offsets:
         """How many training users have each test pair's item."""
         return np.append(self.train.cells.column_counts(), 0)[self.items]
+
+
+def pair_keys(rows: NDArray[Any], items: NDArray[Any], width: int) -> Offsets:
+    """One number for each pair, in the order of rows and then items. An item may be -1."""
+    keys: Offsets = rows.astype(np.int64) * (width + 1) + items + 1
+    return keys
+
+
+def entry_keys(matrix: Sparse) -> Offsets:
+    return pair_keys(matrix.rows(), matrix.columns, matrix.width)
 
 
 def at_random(ratings: Ratings, share: float, seed: int, mutual: bool = False) -> Mask:
@@ -88,29 +117,40 @@ def in_folds(ratings: Ratings, folds: int, seed: int, mutual: bool = False) -> l
 
 def cutoff_for(ratings: Ratings, share: float) -> float:
     """The moment from which about this share of the events happened."""
-    times = _times(ratings)
+    times = times_of(ratings)
     times = times[~np.isnan(times)]
     later = times[times > times.min()]
     if len(later) == 0:
-        raise SimfuseError("Every event has the same time, so none comes later: use --split random.")
+        raise SimfuseError(
+            f"Every event has the same time, so none comes later: use {option('split', 'random')}."
+        )
     return float(max(np.quantile(times, 1 - share, method="higher"), later.min()))
 
 
 def from_time(ratings: Ratings, cutoff: float) -> Mask:
     """Everyone's events from one moment on. An event without a time counts as old."""
-    return _times(ratings) >= cutoff
+    return times_of(ratings) >= cutoff
 
 
-def last_of_each(ratings: Ratings, seed: int) -> Mask:
-    """The latest item of each user who has several. Of items at the same moment, one is drawn."""
+def last_of_each(ratings: Ratings) -> Mask:
+    """The latest step of each user who has several. A step is one moment, so an order's lines stay together."""
     events, pairs = ratings.interactions.events, _pair_numbers(ratings)
-    times, rows = np.nan_to_num(_times(ratings), nan=-np.inf), events.rows()
+    times, rows = np.nan_to_num(times_of(ratings), nan=-np.inf), events.rows()
     testable = ~np.isnan(events.values) if ratings.explicit else events.values > 0
-    order = np.lexsort((_pair_draws(ratings, seed), times, testable, rows))
-    last = order[events.starts[1:][rows] - 1]  # for each event, its user's last
-    held: Mask = (pairs == pairs[last]) & (ratings.cells.lengths()[rows] > 1)
-    # An earlier purchase of the item is a fair clue, but an earlier rating of it gives the answer away.
-    return held if ratings.explicit else held & (times >= times[last])
+    last_time = latest_by_user(ratings, np.where(testable, times, -np.inf))[rows]
+    held: Mask = np.isin(pairs, pairs[testable & (times == last_time)])
+    if not ratings.explicit:
+        # An earlier purchase of the item is a fair clue, whereas an earlier rating of it gives the answer away.
+        held &= times >= last_time
+    has_history = np.bincount(rows[testable & ~held], minlength=events.height) > 0
+    return held & has_history[rows]
+
+
+def latest_by_user(ratings: Ratings, times: Floats) -> Floats:
+    """The largest of each user's values, from one for each event. NaN is skipped, and -inf stands for none."""
+    latest = np.full(len(ratings.users), -np.inf)
+    np.fmax.at(latest, ratings.interactions.events.rows(), times)
+    return latest
 
 
 def some_users(ratings: Ratings, count: int, seed: int) -> Mask:
@@ -132,19 +172,18 @@ def given_n(ratings: Ratings, test_users: Mask, n: int, seed: int) -> Holdout:
     return Holdout.of(ratings, test_users[rows] & ~revealed, test_users[rows] & revealed)
 
 
-def _times(ratings: Ratings) -> Floats:
+def times_of(ratings: Ratings) -> Floats:
     if ratings.interactions.times is None:
         raise SimfuseError(
-            "This split needs times: name their column with --time-col, or use --split random."
+            f"This split needs times: name their column with {option('time_col')}, "
+            f"or use {option('split', 'random')}."
         )
     return ratings.interactions.times
 
 
 def _pair_numbers(ratings: Ratings) -> Offsets:
     """For each event, a number that only the repeats of its pair share. They ascend from 0."""
-    events = ratings.interactions.events
-    keys = events.rows().astype(np.int64) * events.width + events.columns
-    return np.cumsum(np.diff(keys, prepend=-1) > 0) - 1
+    return np.cumsum(np.diff(entry_keys(ratings.interactions.events), prepend=-1) > 0) - 1
 
 
 def _mutual_numbers(ratings: Ratings) -> Offsets:
@@ -156,7 +195,7 @@ def _mutual_numbers(ratings: Ratings) -> Offsets:
 
 
 def _pair_draws(ratings: Ratings, seed: int, mutual: bool = False) -> Floats:
-    """For each event, its pair's lot. The lots are spread evenly between 0 and 1, so shares come out exact."""
+    """For each event, its pair's random number. Those are spread evenly between 0 and 1, so shares come out exact."""
     pairs = _mutual_numbers(ratings) if mutual else _pair_numbers(ratings)
     count = int(pairs.max(initial=0)) + 1
     return (np.random.default_rng(seed).permutation(count)[pairs] + 0.5) / count

@@ -14,7 +14,7 @@ from simfuse.methods.summary import descending
 from simfuse.methods.trends import trending_shares
 from simfuse.runtime.jit import Floats, Positions
 
-_HALF_LIVES = (0.005, 0.015, 0.05, 0.15, 0.5)  # as shares of all events
+_HALF_LIVES = (0.5, 0.15, 0.05, 0.015, 0.005)  # as shares of all events; the first wins a tie
 _VALIDATION_SHARE = 0.2
 _VALIDATED_PLACES = 50
 

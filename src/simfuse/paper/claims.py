@@ -1,15 +1,18 @@
 """The paper's claims, in our words. Each is a set of comparisons on a run's results, and those give the verdict."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from simfuse.paper.comparators import COMPARATORS
 from simfuse.paper.experiments import READINGS
+from simfuse.paper.measurements import CELL, Curve, Measured, Measurements
 from simfuse.paper.predictors import ITEM_NORMS, NEIGHBOURS
-from simfuse.paper.results import CELL, Measured, Results
+from simfuse.runtime.jit import Floats
 
 HOLDS, IN_PART, FAILS, UNTESTED = "holds", "holds in part", "does not hold", "not tested"
 
@@ -17,19 +20,40 @@ HOLDS, IN_PART, FAILS, UNTESTED = "holds", "holds in part", "does not hold", "no
 BEST_USER_WEIGHT, BEST_SMOOTHING, BEST_K = (0.6, 0.9), (0.7, 0.9), (50, 100)
 _ABOUT_HALF = 0.4, 0.6
 _SIDES = "ubvs", "ibvs"
-
-Curve = Mapping[Any, Measured]
+_STANDARD_ERRORS = 1.96  # a 95% interval
+_LEAST_MARGIN = 0.001  # the paper's own figures are no finer
 
 
 class Finding(NamedTuple):
     agreements: Sequence[bool]  # for each comparison, whether it went the paper's way
     evidence: str
+    narrow: Sequence[bool] = ()  # for each comparison, whether its margin is within chance
+
+    @classmethod
+    def of(cls, margins: Sequence[Floats], evidence: str) -> "Finding":
+        """Each margin is a difference of `Measured.samples`, positive where it goes the paper's way."""
+        narrow = [abs(one[0]) < max(_STANDARD_ERRORS * one[1:].std(), _LEAST_MARGIN) for one in margins]
+        return cls([bool(one[0] > 0) for one in margins], evidence, narrow)
 
     @property
     def verdict(self) -> str:
-        if not self.agreements:
-            return UNTESTED
-        return HOLDS if all(self.agreements) else IN_PART if fmean(self.agreements) >= 0.5 else FAILS
+        return _verdict(self.agreements)
+
+    @property
+    def within_chance(self) -> bool:
+        """Whether the verdict depends on which way the narrow margins fall."""
+        if not any(self.narrow):
+            return False
+        at_best, at_worst = (np.where(self.narrow, way, self.agreements).tolist() for way in (True, False))
+        return _verdict(at_best) != _verdict(at_worst)
+
+
+def _verdict(agreements: Sequence[bool]) -> str:
+    if not agreements:
+        return UNTESTED
+    if all(agreements):
+        return HOLDS
+    return IN_PART if fmean(agreements) >= 0.5 else FAILS
 
 
 class Judgement(NamedTuple):
@@ -46,7 +70,7 @@ class Judgement(NamedTuple):
 _NOTHING = Finding([], "This data has no ratings to test it on.")
 
 
-def judge_models(results: Results) -> list[Judgement]:
+def judge_models(results: Measurements) -> list[Judgement]:
     """With neighbours restricted as in Eq. 1 and 4, and without."""
     readings, judgements = [results.read_as(reading) for reading in READINGS], []
     for claim, source, test in _MODEL_CLAIMS:
@@ -59,7 +83,7 @@ def judge_models(results: Results) -> list[Judgement]:
     return judgements
 
 
-def judge_predictors(results: Results) -> list[Judgement]:
+def judge_predictors(results: Measurements) -> list[Judgement]:
     """With each kind of item norms. Tables 1 and 2 have no seeds, and their neighbours are never restricted."""
     judgements = []
     for claim, source, column, test in _PREDICTOR_CLAIMS:
@@ -71,17 +95,21 @@ def judge_predictors(results: Results) -> list[Judgement]:
     return judgements
 
 
-def _gains(better: Curve, *rivals: Curve) -> list[float]:
+def _gains(better: Curve, *rivals: Curve) -> list[Floats]:
     """At each point, by how much the first curve lies below the lowest of the others."""
-    return [min(rival[point].mae for rival in rivals) - measured.mae for point, measured in better.items()]
+    return [_lowest(rival[point] for rival in rivals) - one.samples for point, one in better.items()]
 
 
-def _wins(gains: Sequence[float], of: str) -> Finding:
+def _lowest(points: Iterable[Measured]) -> Floats:
+    return min(points, key=lambda point: point.mae).samples
+
+
+def _wins(gains: Sequence[Floats], of: str) -> Finding:
     if not gains:
         return _NOTHING
-    wins, mean = [gain > 0 for gain in gains], fmean(gains)
-    average = f"{abs(mean):.3f} {'better' if mean > 0 else 'worse'}"
-    return Finding(wins, f"Better in {sum(wins)} of {len(wins)} {of}; on average {average}.")
+    wins, mean = sum(gain[0] > 0 for gain in gains), fmean(gain[0] for gain in gains)
+    average = f"{abs(mean):.4f} {'better' if mean > 0 else 'worse'}"
+    return Finding.of(gains, f"Better in {wins} of {len(gains)} {of}; on average {average}.")
 
 
 def _best(curve: Curve) -> float:
@@ -93,71 +121,79 @@ def _optima(curves: Sequence[Curve], name: str, within: tuple[float, float]) -> 
     if not curves:
         return _NOTHING
     low, high = within
-    inside = [{point: mae for point, mae in curve.items() if low <= point <= high} for curve in curves]
-    cost = max(
-        part[_best(part)].mae - curve[_best(curve)].mae for curve, part in zip(curves, inside, strict=True)
-    )
+    margins = [
+        _lowest(one for point, one in curve.items() if not low <= point <= high)
+        - _lowest(one for point, one in curve.items() if low <= point <= high)
+        for curve in curves
+    ]
     evidence = f"Best {name}: {', '.join(f'{_best(curve):g}' for curve in curves)}."
-    evidence += f" Keeping to the paper's range costs up to {cost:.4f}." if cost else ""
-    return Finding([low <= _best(curve) <= high for curve in curves], evidence)
+    if (cost := -min(margin[0] for margin in margins)) > 0:
+        evidence += f" Keeping to the paper's range costs up to {cost:.4f}."
+    return Finding.of(margins, evidence)
 
 
-def _cells(results: Results, table: str, *methods: str) -> list[Curve]:
+def _cells(results: Measurements, table: str, *methods: str) -> list[Curve]:
     return [results.by(CELL, table, method) for method in methods]
 
 
-def in_table_3(method: str, rivals: Sequence[str], results: Results) -> Finding:
+def in_table_3(method: str, rivals: Sequence[str], results: Measurements) -> Finding:
     return _wins(_gains(*_cells(results, "table3", method, *rivals)), "cells")
 
 
-def _beats_comparators(results: Results) -> Finding:
+def _beats_comparators(results: Measurements) -> Finding:
     sf2, *rivals = _cells(results, "table4", "sf2", *COMPARATORS)
     finding = _wins(_gains(sf2, *rivals), "cells, against the best of the four")
     ahead = [
         f"{name.upper()} in {count}"
         for name, rival in zip(COMPARATORS, rivals, strict=True)
-        if (count := sum(gain > 0 for gain in _gains(rival, sf2)))
+        if (count := sum(gain[0] > 0 for gain in _gains(rival, sf2)))
     ]
     return finding._replace(evidence=finding.evidence + (f" Behind {', '.join(ahead)}." if ahead else ""))
 
 
-def _mixing_helps(results: Results) -> Finding:
-    curves = [[point.mae for point in curve.values()] for curve in results.weight_curves("sf1").values()]
-    return _wins([min(items, users) - min(mixes) for items, *mixes, users in curves], "curves")
+def _mixing_helps(results: Measurements) -> Finding:
+    curves = [curve.values() for curve in results.weight_curves("sf1").values()]
+    return _wins([_lowest([items, users]) - _lowest(mixes) for items, *mixes, users in curves], "curves")
 
 
-def _best_user_weight(results: Results) -> Finding:
+def _best_user_weight(results: Measurements) -> Finding:
     return _optima(list(results.weight_curves("sf1").values()), "λ", BEST_USER_WEIGHT)
 
 
-def _rare_items_lean_on_users(results: Results) -> Finding:
-    best = {key: _best(curve) for key, curve in results.weight_curves("sf1").items()}
-    pairs = {given: (weight, best[given, None]) for (given, limit), weight in best.items() if limit}
-    told = "; ".join(f"{rare:g} against {every:g} given {given}" for given, (rare, every) in pairs.items())
-    return (
-        Finding([rare > every for rare, every in pairs.values()], f"Best λ: {told}.") if pairs else _NOTHING
-    )
+def _rare_items_lean_on_users(results: Measurements) -> Finding:
+    """The margin is what rare items gain from their best λ above that of all items, or lose by it."""
+    curves, margins, told = results.weight_curves("sf1"), [], []
+    for (given, limit), rare in curves.items():
+        if limit:
+            usual = _best(curves[given, None])
+            higher = [one for weight, one in rare.items() if weight > usual] or [rare[usual]]
+            margins.append(_lowest(one for weight, one in rare.items() if weight <= usual) - _lowest(higher))
+            told.append(f"{_best(rare):g} against {usual:g} given {given}")
+    return Finding.of(margins, f"Best λ: {'; '.join(told)}.") if margins else _NOTHING
 
 
-def _best_smoothing(results: Results) -> Finding:
+def _best_smoothing(results: Measurements) -> Finding:
     curves = [curve for (_, limit), curve in results.weight_curves("sf2").items() if limit]
     return _optima(curves, "δ", BEST_SMOOTHING)
 
 
-def _best_neighbourhood(results: Results) -> Finding:
-    return _optima([results.by("setting", "figure3", "sf2")], "size", BEST_K)
+def _best_neighbourhood(results: Measurements) -> Finding:
+    return _optima([results.by_size("sf2")], "size", BEST_K)
 
 
-def _beats_average(curve: Callable[[Results, str], Curve], results: Results) -> Finding:
+def _beats_average(curve: Callable[[Measurements, str], Curve], results: Measurements) -> Finding:
     return _wins(_gains(curve(results, "sf1"), curve(results, "average")), "points")
 
 
-def _gain_grows_with_sparsity(results: Results) -> Finding:
-    sf2, sf1 = (results.by("kept", "figure4c", method) for method in ("sf2", "sf1"))
-    gains = _gains(sf2, sf1)
-    grows = [sparser > max(denser, 0) for sparser, denser in pairwise(gains)]
-    ends = f"SF2's lead goes from {gains[-1]:+.3f} with every rating to {gains[0]:+.3f} with {min(sf2):.0%}"
-    return Finding(grows, f"{ends}; it is positive and growing at {sum(grows)} of {len(grows)} steps.")
+def _gain_grows_with_sparsity(results: Measurements) -> Finding:
+    sf2 = results.by_kept("sf2")
+    gains = _gains(sf2, results.by_kept("sf1"))
+    growth = [sparser - denser if denser[0] > 0 else sparser for sparser, denser in pairwise(gains)]
+    return Finding.of(
+        growth,
+        f"SF2's lead goes from {gains[-1][0]:+.3f} with every rating to {gains[0][0]:+.3f} with {min(sf2):.0%}; "
+        f"it is positive and growing at {sum(step[0] > 0 for step in growth)} of {len(growth)} steps.",
+    )
 
 
 def _half_available(shares: Mapping[tuple[int, int], float]) -> Finding:
@@ -169,9 +205,11 @@ def _half_available(shares: Mapping[tuple[int, int], float]) -> Finding:
 
 def _nearer_is_better(errors: Mapping[tuple[int, int], float]) -> Finding:
     steps = [((rank, 0), (rank + 1, 0)) for rank in range(1, NEIGHBOURS)]
-    steps += [(near[::-1], far[::-1]) for near, far in steps]
+    steps += [((0, rank), (0, rank + 1)) for rank in range(1, NEIGHBOURS)]
     gains = [errors[far] - errors[near] for near, far in steps if near in errors and far in errors]
-    return _wins(gains, "steps from a neighbour to the one before")
+    better = [gain > 0 for gain in gains]
+    evidence = f"Better in {sum(better)} of {len(better)} steps from a neighbour to the one before."
+    return Finding(better, evidence) if gains else _NOTHING
 
 
 def _third_source_is_weakest(errors: Mapping[tuple[int, int], float]) -> Finding:
@@ -188,7 +226,7 @@ def _third_source_is_weakest(errors: Mapping[tuple[int, int], float]) -> Finding
     return Finding([both > users, both > items], evidence)
 
 
-_MODEL_CLAIMS: list[tuple[str, str, Callable[[Results], Finding]]] = [
+_MODEL_CLAIMS: list[tuple[str, str, Callable[[Measurements], Finding]]] = [
     ("SF1 beats the user-based and item-based methods.", "Table 3", partial(in_table_3, "sf1", _SIDES)),
     ("SF2 beats the user-based and item-based methods.", "Table 3", partial(in_table_3, "sf2", _SIDES)),
     ("The third source helps: SF2 beats SF1.", "Table 3", partial(in_table_3, "sf2", ["sf1"])),
@@ -198,8 +236,16 @@ _MODEL_CLAIMS: list[tuple[str, str, Callable[[Results], Finding]]] = [
     ("Rarely rated items need a higher λ than others.", "Figure 2a", _rare_items_lean_on_users),
     ("On rarely rated items, the best δ is near 0.8.", "Figure 2b", _best_smoothing),
     ("The best neighbourhood holds 50 to 100.", "Figure 3", _best_neighbourhood),
-    ("SF1 beats the plain average of UBVS and IBVS.", "Figure 4a", partial(_beats_average, Results.by_given)),
-    ("It does so on rarely rated items too.", "Figure 4b", partial(_beats_average, Results.by_item_limit)),
+    (
+        "SF1 beats the plain average of UBVS and IBVS.",
+        "Figure 4a",
+        partial(_beats_average, Measurements.by_given),
+    ),
+    (
+        "It does so on rarely rated items too.",
+        "Figure 4b",
+        partial(_beats_average, Measurements.by_item_limit),
+    ),
     ("SF2 gains on SF1 as the training data thins.", "Figure 4c", _gain_grows_with_sparsity),
 ]
 _PREDICTOR_CLAIMS: list[tuple[str, str, str, Callable[[Mapping[tuple[int, int], float]], Finding]]] = [

@@ -1,112 +1,98 @@
 """Figures 2 to 4, and Table 4 as a picture. A band is one standard deviation over the seeds, each way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simfuse.evaluation.page import COLOURS, figure
+from simfuse.evaluation.html_page import BLUE, COLOURS, GREEN, GREY, RED, figure
 from simfuse.methods.registry import DEFAULT
 from simfuse.paper.claims import BEST_K, BEST_SMOOTHING, BEST_USER_WEIGHT
 from simfuse.paper.experiments import READINGS
-from simfuse.paper.results import CELL, Measured, Results
+from simfuse.paper.measurements import CELL, Curve, Measurements
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_Curve = Mapping[Any, Measured]
+_LINES = {"sf1": ("SF1", BLUE), "sf2": ("SF2", RED), "average": ("Average", GREEN), DEFAULT: (DEFAULT, GREEN)}
 
 
-def draw_figures(results: Results) -> dict[str, str]:
+def draw_figures(results: Measurements) -> dict[str, str]:
     """Each figure as SVG."""
-    drawings: dict[str, Callable[[Axes], None]] = {}
-    for reading in READINGS:
-        read = results.read_as(reading)
-        drawings[f"2a {reading}"] = partial(_weights, read, "sf1", "λ, the weight of users", BEST_USER_WEIGHT)
-        drawings[f"2b {reading}"] = partial(
-            _weights, read, "sf2", "δ, the weight of the third source", BEST_SMOOTHING
-        )
-    fused, smoothed = {"sf1": "SF1", "average": "Average"}, {"sf1": "SF1", "sf2": "SF2"}
-    drawings["3"] = partial(_neighbourhoods, results)
-    drawings["4a"] = partial(_both_readings, results, Results.by_given, fused, "Ratings given")
-    drawings["4b"] = partial(
-        _both_readings, results, Results.by_item_limit, fused, "The item has fewer ratings than"
-    )
-    drawings["4c"] = partial(
-        _both_readings, results, _by_kept, smoothed, "Share of the training ratings kept"
-    )
-    return {"table4": figure(partial(draw_table_4, results), 9.0, 3.6)} | {
-        name: figure(draw) for name, draw in drawings.items()
+    drawings: dict[str, Callable[[Axes], None]] = {
+        f"table4 {users}": partial(_table_4, results, users) for users in results.protocol.train_users
     }
+    for reading in READINGS:
+        weights = partial(_weights, results.read_as(reading))
+        drawings[f"2a {reading}"] = partial(weights, "sf1", "λ, the weight of users", BEST_USER_WEIGHT)
+        drawings[f"2b {reading}"] = partial(
+            weights, "sf2", "δ, the weight of the third source", BEST_SMOOTHING
+        )
+    both, fused = partial(_both_readings, results), ("sf1", "average")
+    drawings["3"] = partial(_neighbourhoods, results)
+    drawings["4a"] = partial(both, Measurements.by_given, fused, "Ratings given")
+    drawings["4b"] = partial(both, Measurements.by_item_limit, fused, "The item has fewer ratings than")
+    drawings["4c"] = partial(both, Measurements.by_kept, ("sf1", "sf2"), "Share of the training ratings kept")
+    return {name: figure(draw) for name, draw in drawings.items()}
 
 
-def draw_table_4(results: Results, axes: "Axes") -> None:
-    cells = list(results.by(CELL, "table4", "sf2"))
-    # An empty place between two numbers of training users breaks the lines there.
-    places = {cell: place + place // len(results.protocol.given) for place, cell in enumerate(cells)}
-
-    def spaced(curve: _Curve) -> _Curve:
-        gaps = dict.fromkeys(range(max(places.values())), Measured(np.nan, None))
-        return gaps | {places[cell]: measured for cell, measured in curve.items()}
-
-    if published := results.published("table4"):
-        theirs = {cell: Measured(published["sf2", *cell], None) for cell in cells}
-        _line(axes, spaced(theirs), "SF2, published", COLOURS[6], "--")
-    for method, label, colour in (("sf2", "SF2", 1), ("sf1", "SF1", 0), (DEFAULT, DEFAULT, 2)):
-        _line(axes, spaced(results.by(CELL, "table4", method)), label, COLOURS[colour])
-    middle = results.protocol.given[len(results.protocol.given) // 2]
-    labels = [f"given {given}\n" + f"{users} training users" * (given == middle) for users, given, _ in cells]
-    axes.set_xticks(list(places.values()), labels)
-    axes.grid(visible=False, axis="x")
-    _finish(axes, "", columns=4)
+def _table_4(results: Measurements, users: int, axes: "Axes") -> None:
+    """The columns for one number of training users, on a scale that the other panels share."""
+    drawn, given = ("sf2", "sf1", DEFAULT), results.protocol.given
+    published = {cell[1:3]: mae for cell, mae in results.published("table4").items() if cell[0] == "sf2"}
+    if published:
+        axes.plot(given, [published[users, n] for n in given], "o--", color=GREY, label="SF2, published")
+    for method in drawn:
+        _line(axes, results.by("given", "table4", method, train_users=users), *_LINES[method])
+    ours = [point.mae for method in drawn for point in results.by(CELL, "table4", method).values()]
+    axes.update_datalim([(given[0], mae) for mae in (*ours, *published.values())])
+    axes.set_xticks(given)
+    _finish(axes, f"Ratings given, with {users} training users")
 
 
-def _weights(results: Results, method: str, label: str, best: tuple[float, float], axes: "Axes") -> None:
+def _weights(results: Measurements, method: str, label: str, best: tuple[float, float], axes: "Axes") -> None:
     for colour, ((given, limit), curve) in zip(COLOURS, results.weight_curves(method).items(), strict=False):
         _line(axes, curve, f"Given {given}, " + (f"item has < {limit}" if limit else "any item"), colour)
     _mark_claim(results, best, axes)
     _finish(axes, label)
 
 
-def _neighbourhoods(results: Results, axes: "Axes") -> None:
+def _neighbourhoods(results: Measurements, axes: "Axes") -> None:
     axes.set_xscale("log")
     axes.minorticks_off()
     _mark_claim(results, BEST_K, axes)
-    _both_readings(results, _by_size, {"sf2": "SF2"}, "Neighbourhood size", axes)
-
-
-def _by_size(results: Results, method: str) -> _Curve:
-    return results.by("setting", "figure3", method)
-
-
-def _by_kept(results: Results, method: str) -> _Curve:
-    return results.by("kept", "figure4c", method)
+    _both_readings(results, Measurements.by_size, ("sf2",), "Neighbourhood size", axes)
 
 
 def _both_readings(
-    results: Results, curve: Callable[[Results, str], _Curve], names: dict[str, str], label: str, axes: "Axes"
+    results: Measurements,
+    curve: Callable[[Measurements, str], Curve],
+    methods: tuple[str, ...],
+    label: str,
+    axes: "Axes",
 ) -> None:
-    for method, name in names.items():
-        colour = COLOURS[["sf1", "sf2", "average"].index(method)]
+    for method in methods:
+        name, colour = _LINES[method]
         for reading, style in zip(READINGS, ("-", "--"), strict=True):
             _line(axes, curve(results.read_as(reading), method), f"{name}, {reading}", colour, style)
-    points = list(curve(results, method))
+    points = list(curve(results, methods[0]))
     axes.set_xticks(points, [f"{point:g}" for point in points])
     _finish(axes, label)
 
 
-def _line(axes: "Axes", curve: _Curve, label: str, colour: str, style: str = "-") -> None:
-    mae, spread = np.array(list(curve.values()), np.float64).reshape(-1, 2).T
+def _line(axes: "Axes", curve: Curve, label: str, colour: str, style: str = "-") -> None:
+    mae = np.array([point.mae for point in curve.values()])
+    spread = np.array([point.spread or 0.0 for point in curve.values()])
     axes.plot(list(curve), mae, style, marker="o", color=colour, label=label)
     axes.fill_between(list(curve), mae - spread, mae + spread, color=colour, alpha=0.12, linewidth=0)
 
 
-def _mark_claim(results: Results, best: tuple[float, float], axes: "Axes") -> None:
+def _mark_claim(results: Measurements, best: tuple[float, float], axes: "Axes") -> None:
     if results.protocol.is_published:
-        axes.axvspan(*best, color=COLOURS[6], alpha=0.1, linewidth=0)
+        axes.axvspan(*best, color=GREY, alpha=0.1, linewidth=0)
 
 
-def _finish(axes: "Axes", label: str, columns: int = 2) -> None:
+def _finish(axes: "Axes", label: str) -> None:
     axes.set(xlabel=label, ylabel="MAE")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=columns, handlelength=3.2)
+    axes.figure.legend(loc="outside upper center", ncols=2, handlelength=2.4, columnspacing=1)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 
-class Result(pl.DataFrame):
+class ResultTable(pl.DataFrame):
     """The rows that the command prints, with the sentences that it says beside them."""
 
     # Polars makes the frames that derive from this one without calling __init__.

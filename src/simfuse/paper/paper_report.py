@@ -1,23 +1,21 @@
 """Writes a run into a folder: the report, the four tables, and every single measurement."""
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from simfuse.errors import SimfuseError
-from simfuse.evaluation.page import render, require_report
+from simfuse.evaluation.html_page import render, require_report
 from simfuse.io.write import atomic_path, write_table
 from simfuse.methods.registry import DEFAULT
 from simfuse.paper import claims
 from simfuse.paper.claims import Judgement
 from simfuse.paper.experiments import CURVE_TEST_USERS, READINGS, UNRESTRICTED
 from simfuse.paper.figures import draw_figures
+from simfuse.paper.measurements import CELL, Measurements
 from simfuse.paper.published import ITEM_LIMITS, Cell
-from simfuse.paper.results import CELL, Results
 
 REPORT = "report.html"
 
@@ -42,21 +40,21 @@ def check_folder(folder: Path) -> None:
     report = folder / REPORT
     if report.is_file() and f"<title>{_TITLE}</title>".encode() in report.read_bytes():
         return
-    for path in (report, *(folder / f"{name}.csv" for name in _TABLES)):
-        if path.exists():
-            raise SimfuseError(f"{path} exists and is not from an earlier run: choose another folder.")
+    if existing := [
+        path for path in (report, *(folder / f"{name}.csv" for name in _TABLES)) if path.exists()
+    ]:
+        raise SimfuseError(f"{existing[0]} exists and is not from an earlier run: choose another folder.")
 
 
-def write_report(results: Results, folder: Path, data_name: str) -> list[str]:
+def write_report(results: Measurements, folder: Path, data_name: str) -> list[str]:
     """Returns the findings in a few sentences."""
     check_folder(folder)
     models, tables = claims.judge_models(results), results.tables()
     summary = _summary(results, models)
     protocol = results.protocol
-    cells_4 = list(product(protocol.train_users, protocol.given, [None]))
     page = render(
         "simfuse.paper",
-        REPORT,
+        "paper.html",
         title=_TITLE,
         data_name=data_name,
         protocol=protocol,
@@ -66,13 +64,8 @@ def write_report(results: Results, folder: Path, data_name: str) -> list[str]:
         predictor_claims=claims.judge_predictors(results),
         table1=_grids(tables["table1"]),
         table2=_grids(tables["table2"]),
-        table3={
-            users: _rows(
-                results, "table3", [(users, n, limit) for limit in ITEM_LIMITS for n in protocol.given]
-            )
-            for users in protocol.train_users
-        },
-        table4=_rows(results, "table4", cells_4),
+        table3=_rows(results, "table3"),
+        table4=_rows(results, "table4"),
         item_limits=ITEM_LIMITS,
         readings=READINGS,
         curve_test_users=CURVE_TEST_USERS,
@@ -81,23 +74,25 @@ def write_report(results: Results, folder: Path, data_name: str) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     with atomic_path(folder / REPORT) as draft:
         draft.write_text(page, encoding="utf-8")
-    for name, table in zip(_TABLES, [*tables.values(), results.runs], strict=True):
+    for name, table in zip(_TABLES, [*tables.values(), results.runs.drop("noise")], strict=True):
         write_table(table.with_columns(pl.col(pl.Float64).round(6)), folder / f"{name}.csv")
     return summary
 
 
-def _summary(results: Results, models: list[Judgement]) -> list[str]:
+def _summary(results: Measurements, models: list[Judgement]) -> list[str]:
     verdicts = Counter(judgement.findings[0].verdict for judgement in models)
     order = claims.HOLDS, claims.IN_PART, claims.FAILS, claims.UNTESTED
     tally = ", ".join(
         f"{count} {_agreed(verdict, count)}" for verdict in order if (count := verdicts[verdict])
     )
+    narrow = sum(judgement.findings[0].within_chance for judgement in models) or "None"
     changed = sum(judgement.changes for judgement in models) or "none"
     restricted, unrestricted = (
         claims.in_table_3("sf2", ["sf1"], results.read_as(reading)).agreements for reading in READINGS
     )
     sentences = [
         f"Of the paper's {len(models)} claims about its models, {tally}.",
+        f"{narrow} of those verdicts {'rests' if narrow == 1 else 'rest'} on a margin within chance.",
         f"Ranking neighbours without the restriction in Eq. 1 and 4 changes {changed} of those verdicts.",
         f"SF2 beats SF1 in {sum(restricted)} of Table 3's {len(restricted)} cells with the restriction, "
         f"and in {sum(unrestricted)} without it.",
@@ -122,32 +117,21 @@ def _agreed(verdict: str, count: int) -> str:
     return verdict if count == 1 else verdict.replace("holds", "hold").replace("does", "do")
 
 
-def _rows(results: Results, table: str, cells: Sequence[Cell]) -> list[tuple[str, str, list[_Entry]]]:
-    """Each method, with a note if its neighbours are unrestricted, and its entries."""
-    methods, published = results.methods(table), results.published(table)
-    rows = {(method, ""): results.by(CELL, table, method) for method in methods}
-    twice_run = results.runs.filter(experiment=table, neighbours=UNRESTRICTED)["method"].unique(
+def _rows(results: Measurements, table: str) -> dict[tuple[str, str], dict[Cell, _Entry]]:
+    """Table 3 or 4: the entries of each method, which has a note if its neighbours are unrestricted."""
+    published, unrestricted = results.published(table), results.read_as(UNRESTRICTED)
+    curves = {(method, ""): results.by(CELL, table, method) for method in results.methods(table)}
+    for method in results.runs.filter(experiment=table, neighbours=UNRESTRICTED)["method"].unique(
         maintain_order=True
-    )
-    rows |= {
-        (method, UNRESTRICTED): results.read_as(UNRESTRICTED).by(CELL, table, method) for method in twice_run
-    }
-    best = {cell: min(row[cell].mae for row in rows.values()) for cell in rows["sf2", ""]}
-    return [
-        (
-            method,
-            note,
-            [
-                _Entry(
-                    *row[cell], None if note else published.get((method, *cell)), row[cell].mae == best[cell]
-                )
-                if cell in row
-                else _Entry(None)
-                for cell in cells
-            ],
-        )
-        for (method, note), row in rows.items()
-    ]
+    ):
+        curves[method, UNRESTRICTED] = unrestricted.by(CELL, table, method)
+    rows: dict[tuple[str, str], dict[Cell, _Entry]] = {name: {} for name in curves}
+    for (method, note), curve in curves.items():
+        for cell, point in curve.items():
+            is_best = point.mae == min(other[cell].mae for other in curves.values())
+            theirs = None if note else published.get((method, *cell))
+            rows[method, note][cell] = _Entry(point.mae, point.spread, theirs, is_best)
+    return rows
 
 
 def _grids(table: pl.DataFrame) -> dict[str, dict[tuple[int, int], _Entry]]:

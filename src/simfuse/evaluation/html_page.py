@@ -11,13 +11,17 @@ from simfuse.errors import require_extra
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b7280", "#111827"]
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and then five of Paul Tol's.
+BLUE, RED, GREEN, GREY, BLACK = "#0072b2", "#d55e00", "#009e73", "#6b7280", "#111827"
+COLOURS = [BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9", GREY, BLACK]
+COLOURS += ["#882255", "#999933", "#332288", "#44aa99", "#aa4499"]
+
+_WIDTH = 4.2  # inches: what a phone shows without shrinking the text
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
-    "font.size": 10,
+    "font.size": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9ca3af",
@@ -29,7 +33,7 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.8,
     "lines.markersize": 4,
     "legend.frameon": False,
-    "legend.fontsize": 9,
+    "legend.fontsize": 10,
 }
 
 
@@ -38,23 +42,20 @@ def require_report() -> None:
     require_extra("report", "jinja2", "matplotlib")
 
 
-def figure(draw: Callable[["Axes"], object], width: float = 5.2, height: float = 3.4) -> str:
-    """What `draw` puts on fresh axes, as an `<svg>` element that a template can hold. The size is in inches."""
+def figure(draw: Callable[["Axes"], object], height: float = 3.3) -> str:
+    """What `draw` puts on fresh axes, as an `<svg>` element that a template can hold. The height is in inches."""
     require_report()
     import matplotlib
     from markupsafe import Markup
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": "simfuse"}):
-        canvas = Figure((width, height), layout="constrained")
-        axes = canvas.subplots()
-        axes.set_prop_cycle(color=COLOURS)
-        draw(axes)
+        canvas = Figure((_WIDTH, height), layout="constrained")
+        draw(canvas.subplots())
         text = io.StringIO()
         canvas.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    svg = re.sub(
-        r"<style.*?</style>", "", text.getvalue(), flags=re.DOTALL
-    )  # it would apply to the whole page
+    # Matplotlib's style sheet would apply to the whole page.
+    svg = re.sub(r"<style.*?</style>", "", text.getvalue(), flags=re.DOTALL)
     return Markup(svg[svg.index("<svg") :])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from simfuse.data.ratings import Ratings
@@ -13,6 +14,7 @@ from simfuse.paper.experiments import RESTRICTED, run_experiments
 from simfuse.paper.predictors import single_predictors
 from simfuse.paper.protocol import Protocol
 from simfuse.paper.published import TABLES, Cell
+from simfuse.runtime.jit import Floats
 
 SEEDS = 3
 CELL = ("train_users", "given", "item_limit")
@@ -21,10 +23,14 @@ CELL = ("train_users", "given", "item_limit")
 class Measured(NamedTuple):
     mae: float  # the mean over seeds
     spread: float | None  # the standard deviation over seeds, if there are several
+    samples: Floats  # the MAE, and then its value in each bootstrap sample of the test users
+
+
+Curve = dict[Any, Measured]
 
 
 @dataclass(frozen=True, eq=False)
-class Results:
+class Measurements:
     protocol: Protocol
     predictors: pl.DataFrame  # from `single_predictors`
     runs: pl.DataFrame  # from `run_experiments`
@@ -33,7 +39,7 @@ class Results:
     @classmethod
     def measure(
         cls, ratings: Ratings, others: Mapping[str, Method] | None = None, seeds: int = SEEDS
-    ) -> "Results":
+    ) -> "Measurements":
         """Run everything. `others` are more rows for Tables 3 and 4, after the default model's."""
         protocol = Protocol.of(ratings)
         runs = run_experiments(protocol, {DEFAULT: MODELS[DEFAULT], **(others or {})}, seeds)
@@ -43,38 +49,48 @@ class Results:
     def seeds(self) -> list[int]:
         return self.runs["seed"].unique().sort().to_list()
 
-    def read_as(self, reading: str) -> "Results":
+    def read_as(self, reading: str) -> "Measurements":
         return replace(self, reading=reading)
 
-    def of_seed(self, seed: int) -> "Results":
+    def of_seed(self, seed: int) -> "Measurements":
         return replace(self, runs=self.runs.filter(seed=seed))
 
     def methods(self, experiment: str) -> list[str]:
         return self._runs(experiment=experiment)["method"].unique(maintain_order=True).to_list()
 
-    def by(
-        self, keys: str | tuple[str, ...], experiment: str, method: str, **where: Any
-    ) -> dict[Any, Measured]:
+    def by(self, keys: str | tuple[str, ...], experiment: str, method: str, **where: Any) -> Curve:
         """One method's MAE for each value of these columns. Those without a test rating are left out."""
         runs = self._runs(experiment=experiment, method=method, **where).drop_nulls("mae")
-        means = runs.group_by(keys).agg(pl.mean("mae"), spread=pl.std("mae")).sort(keys, nulls_last=True)
-        return {row[0] if isinstance(keys, str) else row[:-2]: Measured(*row[-2:]) for row in means.rows()}
+        means = runs.group_by(keys).agg(pl.mean("mae"), pl.std("mae").alias("spread"), "noise")
+        curve = {}
+        for *point, mae, spread, noise in means.sort(keys, nulls_last=True).rows():
+            samples = mae + np.append(0.0, np.mean(noise, axis=0))
+            curve[point[0] if isinstance(keys, str) else tuple(point)] = Measured(mae, spread, samples)
+        return curve
 
-    def weight_curves(self, method: str) -> dict[tuple[int, int | None], dict[float, Measured]]:
+    def weight_curves(self, method: str) -> dict[tuple[int, int | None], Curve]:
         """Figure 2, by (given, item_limit): `sf1` against λ, or `sf2` against δ."""
         return {
             (given, limit): self.by("setting", "figure2", method, given=given, item_limit=limit)
             for limit, given in self.by(("item_limit", "given"), "figure2", method)
         }
 
-    def by_given(self, method: str) -> dict[int, Measured]:
+    def by_size(self, method: str) -> Curve:
+        """Figure 3."""
+        return self.by("setting", "figure3", method)
+
+    def by_given(self, method: str) -> Curve:
         """Figure 4a."""
         return self.by("given", "figure4ab", method, item_limit=None)
 
-    def by_item_limit(self, method: str) -> dict[int, Measured]:
+    def by_item_limit(self, method: str) -> Curve:
         """Figure 4b."""
         curve = self.by("item_limit", "figure4ab", method, given=self.protocol.given[-1])
         return {limit: measured for limit, measured in curve.items() if limit}
+
+    def by_kept(self, method: str) -> Curve:
+        """Figure 4c."""
+        return self.by("kept", "figure4c", method)
 
     def published(self, table: str) -> dict[Cell, float]:
         """Nothing, unless the data is the paper's."""
