@@ -1,0 +1,134 @@
+// A matcher's view of one person: whom to suggest, with both directions, and who has already said yes back.
+
+import { answer } from "../answers.js";
+import { element } from "../dom.js";
+import { historyCard, historyOf } from "../history.js";
+import {
+  PAGE_LENGTH,
+  bar,
+  card,
+  figure,
+  nameAndNote,
+  note,
+  offsetOf,
+  pager,
+  select,
+  shown,
+  withUser,
+} from "../parts.js";
+import { get } from "../server.js";
+import { factorsOf } from "../shares.js";
+import { addressOf, go, state } from "../state.js";
+import { isOpen, shareTable, whyButton, whyPanel } from "../why.js";
+import { capitalised, named, percent, titleOf } from "../words.js";
+
+const ORDERS = [
+  ["", "How much both want it"],
+  ["true", "Spreading attention evenly"],
+];
+
+export function matchView(data) {
+  const link = (row) =>
+    data.items_are_users
+      ? element("a", { href: addressOf("match", { id: row.item }) }, titleOf(row))
+      : element("b", {}, titleOf(row));
+  return withUser("Person", (user) => {
+    const history = historyOf(user);
+    if (history.error?.status === 404)
+      return card("missing", "No such person", note(`There is nobody with the id “${user}”.`));
+    const balance = state.address.get("balance");
+    const order = select("Order by", ORDERS, balance ?? "", (value) => go({ balance: value, page: null }));
+    const suggested = pairs("page", { user, balance }, link, "There is nobody left to suggest.");
+    const mutual = pairs("mutual", { user, mutual: true }, link, "Nobody yet.");
+    return element(
+      "div",
+      { key: user, class: "columns wide-first" },
+      card("matches", `Matches for ${named("person", user)}`, element("div", { class: "options" }, order), suggested),
+      element(
+        "div",
+        { class: "stack" },
+        card("mutual", "Both have said yes", mutual),
+        historyCard("Their answers", history, data, link),
+      ),
+    );
+  });
+}
+
+// `name` is that of the page number in the address.
+function pairs(name, question, link, ifEmpty) {
+  const offset = offsetOf(name);
+  const found = answer(
+    `${name} ${question.user}`,
+    (asked) => get("match", asked),
+    { ...question, n: offset + PAGE_LENGTH + 1 },
+    { live: true },
+  );
+  return shown(found, ({ items }) => [
+    items.length === 0 && note(ifEmpty),
+    element(
+      "ol",
+      { class: "rows" },
+      items.slice(offset, offset + PAGE_LENGTH).map((row) => pair(question.user, row, link)),
+    ),
+    pager(name, items.length > offset + PAGE_LENGTH),
+  ]);
+}
+
+function pair(user, row, link) {
+  const [one, other] = [capitalised(named("person", user)), titleOf(row)];
+  const direction = (text, share) =>
+    element("li", {}, element("span", {}, text), bar(share), element("b", {}, percent(share)));
+  return element(
+    "li",
+    { key: row.item },
+    nameAndNote(link(row)),
+    figure(percent(row.score), "match"),
+    whyButton(row.item, other),
+    element(
+      "ul",
+      { class: "shares directions" },
+      direction(`${one} wants them`, row.forward),
+      direction(`They want ${named("person", user)}`, row.backward),
+    ),
+    isOpen(row.item) && explanation(user, row),
+  );
+}
+
+function explanation(user, row) {
+  const [one, other] = [named("person", user), row.title ?? named("person", row.item)];
+  const found = answer("why", (asked) => get("explain", asked), { user, item: row.item, of: "match" }, { live: true });
+  return whyPanel(found, ({ rows }) => [
+    oneDirection(
+      rows.filter(({ direction }) => direction === "forward"),
+      one,
+      other,
+    ),
+    oneDirection(
+      rows.filter(({ direction }) => direction === "backward"),
+      other,
+      one,
+    ),
+    note("The match is high only where both directions are."),
+  ]);
+}
+
+function oneDirection(rows, who, whom) {
+  const heading = element("h3", {}, `Does ${who} want ${whom}?`);
+  if (rows.some(({ kind }) => kind === "stated")) return [heading, note("They have answered, so this is no guess.")];
+  const own = `What ${who} said to people like ${whom}`;
+  const labels = {
+    "user-bias": `How ${who} usually answers`,
+    "item-bias": `How others usually answer ${whom}`,
+    popular: `How many others chose ${whom}`,
+    "similar-user": `What people like ${who} said to ${whom}`,
+    "similar-both": `What people like ${who} said to people like ${whom}`,
+    "similar-item": own,
+    joint: own,
+    follows: own,
+  };
+  const factors = factorsOf(rows, ({ kind }) => labels[kind] && { key: labels[kind], label: labels[kind] });
+  return [
+    heading,
+    factors.length ? shareTable(factors) : note("Nothing is known of them, so this is the usual answer."),
+  ];
+}
