@@ -1,19 +1,27 @@
-"""Model files and server state of every released format open whole, and give the answers that they gave."""
+"""Model files of every released format open whole. Classical models give the answers that they gave."""
 
 import json
 import shutil
+import sys
+import warnings
 from pathlib import Path
 
 import pytest
 
 import simfuse as sf
+from simfuse.api import open_saved
 from simfuse.model import model_file
-from simfuse.serve import log
-from simfuse.serve.state import exported
-from tests.fixtures.make import REQUESTS, answers
-from tests.serve.harness import Server
+from simfuse.model.migrations import learns_again
+from tests.fixtures.make import answers, changed_users
 
 FIXTURES = Path(__file__).parent / "fixtures"
+FIRST = FIXTURES / "format-1"
+ANSWERS = {
+    path.with_name(f"{name}.simfuse"): said
+    for path in sorted(FIXTURES.glob("format-*/models.json"))
+    for name, said in json.loads(path.read_text()).items()
+}
+EVENTS = json.loads((FIRST / "events.json").read_text())
 
 
 def near(expected):
@@ -24,30 +32,85 @@ def near(expected):
     return pytest.approx(expected, rel=1e-4, abs=1e-5) if isinstance(expected, float) else expected
 
 
-def name_of(path):
-    return str(path.relative_to(FIXTURES))
+def test_the_current_format_has_fixtures_and_every_fixture_is_checked():
+    assert any(path.parent.name == f"format-{model_file.FORMAT_VERSION}" for path in ANSWERS)
+    assert set(FIXTURES.glob("format-*/*.simfuse")) == {
+        *ANSWERS,
+        *(FIRST / f"{name}.simfuse" for name in EVENTS),
+    }
 
 
-def test_the_current_formats_have_fixtures():
-    assert list(FIXTURES.glob(f"format-{model_file.FORMAT_VERSION}/*.simfuse"))
-    assert (FIXTURES / f"format-{log.FORMAT_VERSION}" / "state").is_dir()
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*/*.simfuse")), ids=name_of)
+@pytest.mark.parametrize("path", ANSWERS, ids=lambda path: str(path.relative_to(FIXTURES)))
 def test_a_model_file_answers_as_it_did_and_refits(path):
-    model, expected = sf.load(path), json.loads(path.with_name("models.json").read_text())[path.stem]
-    assert answers(model) == near(expected)
-    assert len(model.refit().ratings) == expected["size"] + len(model.recent.frame())
+    model, expected = open_saved(path), dict(ANSWERS[path])
+    if "changed" in expected:
+        assert changed_users(model) == changed_users(model.refit()) == expected.pop("changed")
+    else:
+        assert len(model.refit().ratings) == expected["size"] + len(model.recent.frame())
+    if model_file.is_old(path) and learns_again(model.method):
+        assert (model.name, len(model.ratings)) == (expected["name"], expected["size"])
+        assert all(answers(model)["frames"])
+    else:
+        found = answers(model)
+        for rows, before in zip(
+            found["frames"], expected["frames"], strict=True
+        ):  # a later release may add columns
+            rows[:] = [{name: row[name] for name in old} for row, old in zip(rows, before, strict=True)]
+        assert found == near(expected)
 
 
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*/state")), ids=name_of)
-def test_a_state_folder_answers_as_it_did(folder, tmp_path):
-    expected = json.loads(folder.with_name("state.json").read_text())
-    state = shutil.copytree(folder, tmp_path / "state")
-    assert list(map(list, exported(state).drop("time").rows())) == expected.pop("export")
-    with Server(state, "--refit-after", 0) as server:
-        assert {request: server.http.get(request).json() for request in REQUESTS} == near(expected)
-        again = server.http.post("/events", json=[{"user": "dana", "item": 1, "rating": 5, "id": "first"}])
-        assert again.json()["ignored"] == 1
-    with Server(state, folder.with_name("item-knn.simfuse")) as server:
-        assert server.http.get("/users/2").status_code == 404
+@pytest.mark.parametrize("name", EVENTS)
+def test_a_first_format_file_keeps_every_event_setting_and_attribute(name):
+    model, expected = open_saved(FIRST / f"{name}.simfuse"), EVENTS[name]
+    ratings = model.current()
+    assert model.name == expected["name"]
+    assert {key: value for key, value in vars(ratings.options).items() if value} == expected["options"]
+    assert list(map(list, ratings.to_events().rows())) == expected["events"]
+    assert (ratings.catalogue and list(map(list, ratings.catalogue.attributes.rows()))) == expected[
+        "attributes"
+    ]
+    pairs = [(user, item) for user in ("u1", "dana") for item in (3, 4)]
+    predictions = model.predict(pairs)["prediction"].to_list()
+    if learns_again(model.method):
+        fresh = model.method.fit(model.ratings).apply(model.recent.frame())
+        assert predictions == near(fresh.predict(pairs)["prediction"].to_list())
+    else:
+        assert predictions == near(expected["predictions"])
+
+
+def test_a_first_format_file_reads_later_events_as_it_did():
+    model = open_saved(FIRST / "unrated-knn.simfuse")
+    model.update([{"user": "dana", "item": 1, "rating": 1, "id": "first"}])
+    model.update([{"user": "dana", "item": item, "my_rating": value} for item, value in [(2, 0), (3, 99)]])
+    assert model.current().to_events().filter(user="dana").select("item", "value").rows() == [
+        (1, 5),
+        (2, None),
+    ]
+    with pytest.raises(sf.SimfuseError, match="from 1 to 5"):
+        model.update([{"user": "dana", "item": 1, "rating": 6}])
+    assert 2 not in open_saved(FIRST / "dislikes-knn.simfuse").recommend("dana", 20)["item"]
+
+
+@pytest.mark.parametrize("name", ["dislikes-default", "matcher"])
+def test_opening_leaves_an_old_file_alone_and_names_the_command_that_upgrades_it(name, run, tmp_path):
+    old, new = shutil.copy(FIRST / f"{name}.simfuse", tmp_path / "old"), tmp_path / "new"
+    with pytest.warns(UserWarning, match=f"simfuse fit {old} -o"):
+        events = sf.load(old).refit().ratings.to_events()
+    assert "simfuse fit" in run("match" if name == "matcher" else "recommend", old, "--all").err
+    assert run("fit", old, "-o", new).code == 0
+    assert old.read_bytes() == (FIRST / f"{name}.simfuse").read_bytes()
+    with warnings.catch_warnings(action="error"):
+        assert sf.load(new).ratings.to_events().equals(events)
+
+
+def test_a_first_format_file_of_a_custom_method_answers_as_it_did(monkeypatch):
+    class Lifted(sf.Method):
+        __module__ = "__main__"
+
+        def rate(self, learned, histories, rows, items):
+            return learned["mean"] + learned["lifts"][items]  # the first format stored the mean for it
+
+    monkeypatch.setattr(sys.modules["__main__"], "Lifted", Lifted, raising=False)
+    expected = json.loads((FIRST / "custom" / "predictions.json").read_text())
+    model = open_saved(FIRST / "custom" / "lifted.simfuse")
+    assert model.predict([("u1", item) for item in (3, 4)])["prediction"].to_list() == near(expected)

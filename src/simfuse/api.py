@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simfuse.data.options import ReadOptions
@@ -9,6 +10,7 @@ from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.methods import registry
 from simfuse.methods.base import Method
 from simfuse.model import migrations, model_file
+from simfuse.model.lifecycle import LOADED
 from simfuse.model.model import Model
 from simfuse.runtime.forks import refuse_if_forked
 
@@ -71,17 +73,20 @@ def open_saved(path: model_file.FilePath) -> "Model | Matcher":
     old = tree["format"] < model_file.FORMAT_VERSION
     with model_file.refusing_damage(path):
         tree = migrations.upgraded(tree) if old else tree
-        if tree["kind"] == "model":
-            return Model.from_tree(tree)
-        from simfuse.matching.matcher import Matcher
+        opened = Model.from_tree(tree) if tree["kind"] == "model" else _matcher_from(tree, old)
+    LOADED[opened] = Path(path).resolve()
+    return opened
 
-        matcher = Matcher.from_tree(tree)
+
+def _matcher_from(tree: model_file.Tree, old: bool) -> "Matcher":
+    from simfuse.matching.matcher import Matcher
+
+    matcher = Matcher.from_tree(tree)
     # A matcher's calibration belongs to the scores that it was learned from.
     return matcher.refit() if old and migrations.learns_again(matcher.method) else matcher
 
 
 def upgrade_note(path: model_file.FilePath) -> str:
     return (
-        f"{path} was saved by an earlier simfuse, and is upgraded each time that it is opened. "
-        f"To do that once, run: simfuse fit {path} -o NEW.simfuse"
+        f"{path} was saved by an earlier simfuse. To upgrade it for good: simfuse fit {path} -o NEW.simfuse"
     )

@@ -1,6 +1,8 @@
 import mmap
 import os
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,3 +118,77 @@ def test_a_file_that_lacks_a_part_is_refused(saved, tmp_path, part):
     model_file.write(tmp_path / "partial", tree)
     with pytest.raises(sf.SimfuseError, match="damaged"):
         sf.load(tmp_path / "partial")
+
+
+class Keyed(sf.Method):
+    def learn(self, ratings):
+        means = ratings.rated.column_means()
+        by_item = {item: float(mean) for item, mean in enumerate(means)}
+        return {"mean": means, "by_item": by_item, "layers": [means / 2, (means / 4, {(0, "a"): 1})], "": {}}
+
+    def rate(self, learned, histories, rows, items):
+        half, (quarter, extra) = learned["layers"]
+        own = np.array([learned["by_item"][item] for item in items.tolist()])
+        return (learned["mean"][items] + own) / 4 + half[items] / 2 + quarter[items] * extra[0, "a"]
+
+
+def test_a_method_may_learn_any_keys_and_lists_of_arrays(tmp_path):
+    model = Keyed().fit(films())
+    model.save(tmp_path / "keyed")
+    expected = films().filter(item=3)["rating"].mean()
+    for each in (model, sf.load(tmp_path / "keyed")):
+        assert each.predict([(1, 3)])["prediction"].item() == pytest.approx(expected)
+
+
+def test_what_a_file_cannot_hold_is_named(tmp_path):
+    with pytest.raises(sf.SimfuseError, match="/learned/things/1 is a set"):
+        model_file.write(tmp_path / "file", {"learned": {"things": [1, {2}]}})
+
+
+def test_equal_arrays_are_stored_once_and_like_names_stay_apart(tmp_path):
+    large = np.arange(100_000.0)
+    model_file.write(tmp_path / "file", {"a": {"b": large}, "copy": large.copy(), "a/b": np.ones(2)})
+    tree = model_file.read(tmp_path / "file")
+    assert (tmp_path / "file").stat().st_size < 1.1 * large.nbytes
+    assert (tree["a"]["b"][-1], tree["copy"][-1], tree["a/b"].tolist()) == (99_999, 99_999, [1, 1])
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="the emulation reads /proc")
+@pytest.mark.parametrize("refit", [False, True])
+def test_a_model_is_saved_over_its_own_file_where_a_mapped_file_cannot_be_replaced(
+    tmp_path, monkeypatch, refit
+):
+    def as_on_windows(source, target):
+        if str(target) in Path("/proc/self/maps").read_text():
+            raise PermissionError(13, "The file is in use")
+        real_replace(source, target)
+
+    path, real_replace = tmp_path / "model", os.replace
+    sf.fit(films(), "item-knn").save(path)
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    model = sf.load(path).update([{"user": "dana", "item": 1, "rating": 5}])
+    before = model.recommend("dana")
+    saved = model.refit() if refit else model
+    saved.save(path)
+    assert model.recommend("dana").equals(before)
+    assert sf.load(path).recommend("dana").equals(saved.recommend("dana"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_process_is_told_what_to_do_and_does_not_hang(saved):
+    program = """if True:
+        import os, sys, simfuse
+        model = simfuse.load(sys.argv[1])
+        if os.fork():
+            sys.exit(os.wait()[1])
+        events = [{"user": "a", "item": "z"}]
+        for call in (lambda: model.recommend("a"), lambda: model.update(events), model.refit, model.to_tree):
+            try:
+                call()
+            except simfuse.SimfuseError as error:
+                print(error)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", program, saved], capture_output=True, text=True, timeout=60, check=True
+    )
+    assert done.stdout.count("Load the model after the fork") == 4

@@ -1,5 +1,6 @@
 """The training data: ids, the matrix, and how they were read."""
 
+import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,6 @@ from simfuse.runtime.jit import Floats, Mask
 
 _MANY_EVENTS = 100_000  # from here on, threads pay
 _SAMPLED_TIMES = 10_000
-_TRUSTED_SHARE = 0.99
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,13 +129,12 @@ class Ratings:
 
     @cached_property
     def present(self) -> float:
-        """The time at which the data ends. Among dates, the last few may be mistyped and do not count."""
-        times = _sample(self.interactions.times) if self.schema.dated else self.interactions.times
-        if times is None or len(times) == 0:
-            return 0.0
-        return float(
-            np.quantile(times, _TRUSTED_SHARE, method="lower") if self.schema.dated else np.nanmax(times)
-        )
+        """About when the data ends, leaving out dates that are mistyped into the future; or its last place."""
+        times = self.interactions.times
+        if self.schema.dated:
+            times = _sample(times)
+            times = times[times <= time.time()]
+        return 0.0 if times is None else float(np.fmax.reduce(times, initial=0.0))
 
 
 def measured(schema: Schema, interactions: Interactions) -> Schema:

@@ -19,14 +19,13 @@ from simfuse.data.orders import Orders
 from simfuse.data.ratings import Ratings
 from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError, option
-from simfuse.io.feedback import find_feedback, parse_values, weighed
+from simfuse.io.feedback import WEIGHED_COLUMN, find_feedback, parse_values, weighed
 from simfuse.io.values import BLANKS, fold, parse_times
 
 Reading = dict[str, Any]
 
 Events = dict[str, Coded]  # user and item, and any of value, time, event, weight, order and title
 
-WEIGHED_COLUMN = "strength"  # a column of this name holds finished strengths, which no weight multiplies
 
 _NEEDED = {"user": "a user", "item": "an item", "value": "a rating or strength", "weight": "a weight above 0"}
 

@@ -8,8 +8,7 @@ from simfuse.data.event_kinds import is_negative
 from simfuse.data.hides import latest_of_each, pair_numbers
 from simfuse.data.orders import Orders
 from simfuse.data.ratings import Ratings
-from simfuse.io.events import WEIGHED_COLUMN
-from simfuse.io.feedback import look_like_ratings
+from simfuse.io.feedback import WEIGHED_COLUMN, look_like_ratings
 from simfuse.runtime.jit import Mask
 
 _ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"

@@ -15,6 +15,8 @@ from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError, option
 from simfuse.io.values import fold, parse_numbers
 
+WEIGHED_COLUMN = "strength"  # a column of this name holds finished strengths, which no weight multiplies
+
 Amount = TypeVar("Amount", float, NDArray[Any])
 
 

@@ -20,7 +20,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.data.schema import FIRST_DATE, Schema
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.io import limits
-from simfuse.io.feedback import parse_values, weighed
+from simfuse.io.feedback import WEIGHED_COLUMN, parse_values, weighed
 from simfuse.io.values import parse_times
 from simfuse.model.recent import CHANGE_SCHEMA, RECEIPT_BYTES, Recent
 
@@ -37,6 +37,7 @@ _MOMENT = 1e-3  # seconds between a user's latest event and one that must follow
 FIELDS: dict[str, tuple[frozenset[str], ...]] = {
     "user": column_names.ROLES["user"],
     "item": column_names.ROLES["item"],
+    WEIGHED_COLUMN: (),
     "quantity": (column_names.STRENGTHS,),
     "rating": (column_names.RATINGS, column_names.VALUES),
     "event": column_names.ROLES["event"],
@@ -132,24 +133,11 @@ class EventParser:
 
         On ratings, an event with neither a rating nor a name gets the value `unstated`.
         """
-        stated = self._numbers("rating")
         names, weights = self._meanings()
-        if self.explicit:
-            self._check_scale("rating", stated, self.schema.scale)
-            for row, cell in enumerate(self.cells("rating")):
-                if not names[row] and _is_blank(cell):
-                    stated[row] = unstated
-            return [
-                None if weight is None else value for value, weight in zip(stated, weights, strict=True)
-            ], names
-        values: list[float | None] = []
-        for quantity, rating, weight in zip(self._numbers("quantity"), stated, weights, strict=True):
-            amount = rating if quantity != quantity else quantity
-            if amount is None or weight is None:
-                values.append(None)
-            else:
-                values.append(weighed(1.0 if math.isnan(amount) else amount, weight))
-        return values, names
+        values = self._ratings(names, unstated) if self.explicit else self._strengths(weights)
+        return [
+            None if weight is None else value for value, weight in zip(values, weights, strict=True)
+        ], names
 
     def times(self) -> list[float]:
         """Epoch seconds or places in an order; NaN where there is none."""
@@ -186,6 +174,29 @@ class EventParser:
                 problem = "this model holds clicks, not ratings: send a quantity, or start from rated events."
                 raise self.error("rating", row, problem)
 
+    def _ratings(self, names: list[str], unstated: float) -> list[float | None]:
+        field = WEIGHED_COLUMN if WEIGHED_COLUMN in self.fields else "rating"
+        ratings = self._numbers(field)
+        self._check_scale(field, ratings, self.schema.scale)
+        for row, cell in enumerate(self.cells(field)):
+            if not names[row] and _is_blank(cell):
+                ratings[row] = unstated
+        return ratings
+
+    def _strengths(self, weights: list[float | None]) -> list[float | None]:
+        """A quantity, which is 1 unless a field says otherwise, times the weight of the event."""
+        strengths: list[float | None] = [weight or 0.0 for weight in weights]
+        for field in ("rating", "quantity", WEIGHED_COLUMN):  # of several, the last stands
+            for row, amount in enumerate(self._numbers(field) if field in self.fields else ()):
+                weight = weights[row] or 0.0
+                if amount is None:
+                    strengths[row] = None
+                elif not math.isnan(amount):
+                    strengths[row] = weighed(
+                        amount, float(np.sign(weight)) if field == WEIGHED_COLUMN else weight
+                    )
+        return strengths
+
     def _meanings(self) -> tuple[list[str], list[float | None]]:
         if "event" not in self.fields:
             return [""] * self.size, [1.0] * self.size
@@ -205,16 +216,15 @@ class EventParser:
 
     def _numbers(self, field: str) -> list[float | None]:
         """NaN where there is no number or it means unrated, and None where it means missing."""
-        if field not in self.fields:
-            return [math.nan] * self.size
         numbers: list[float | None] = []
         written, markers = [], self.schema.numeric_markers
-        for row, cell in enumerate(self.fields[field]):
+        for row, cell in enumerate(self.cells(field)):
             if isinstance(cell, int | float | np.number) and abs(cell) <= limits.VALUE:
                 numbers.append(markers.get(float(cell), float(cell)))
             else:
                 numbers.append(math.nan)
-                written += [] if _is_blank(cell) else [row]
+                if not _is_blank(cell):
+                    written.append(row)
         self._parse_rest(
             field, written, numbers, lambda text, complain: parse_values(text, self.schema, complain)
         )

@@ -1,11 +1,15 @@
 """A model's data, and all that changes it: events, deletions, refits and saving."""
 
+import gc
 import threading
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -28,6 +32,7 @@ from simfuse.runtime.forks import refuse_if_forked
 from simfuse.runtime.jit import Mask
 
 _WRITING = threading.RLock()  # one for all models, so that a model can still be pickled and copied
+LOADED: "WeakKeyDictionary[Changing, Path]" = WeakKeyDictionary()  # the file that each open model maps
 
 
 class Changing(ABC):
@@ -70,7 +75,19 @@ class Changing(ABC):
 
         >>> model.save("films.simfuse")
         """
-        model_file.write(path, (self.refit() if self.needs_erasing else self).to_tree())
+        tree = (self.refit() if self.needs_erasing else self).to_tree()
+        try:
+            model_file.write(path, tree)
+            return
+        except SimfuseError as error:
+            if not isinstance(error.__cause__, PermissionError) or not Path(path).is_file():
+                raise
+        # Windows does not replace a file that is mapped, so the models that may map it move into memory.
+        tree, target = deepcopy(tree), Path(path).resolve()
+        for model in {self, *(model for model, source in LOADED.items() if source == target)}:
+            model.__dict__ = vars(model.from_tree(deepcopy(model.to_tree())))
+        gc.collect()
+        model_file.write(path, tree)
 
     @abstractmethod
     def parse_events(self, events: Any) -> pl.DataFrame:
@@ -153,6 +170,7 @@ class Lifecycle(Changing):
                     self._carry_out(
                         changes["action"][row], self.user_id(changes["user"][row]), changes["item"][row]
                     )
+            recent.edition += 1
         return self
 
     def _carry_out(self, action: Action, user: str, other: str) -> None:
@@ -186,6 +204,7 @@ class Lifecycle(Changing):
         return fresh
 
     def to_tree(self) -> model_file.Tree:
+        refuse_if_forked()
         with _WRITING:
             recent = model_tree.recent_tree(self.recent)
         data = {"kind": "model", "ratings": model_tree.ratings_tree(self.ratings), "recent": recent}

@@ -46,35 +46,38 @@ def write(path: FilePath, tree: Tree) -> None:
 
 def read(path: FilePath) -> Tree:
     """The tree as it was written, with its `format`."""
-    if not Path(path).is_file():
-        raise SimfuseError(f"There is no file {path}.")
-    if not is_model_file(path):
-        raise SimfuseError(f"{path} is not a simfuse model: make one with `simfuse fit DATA -o MODEL`.")
+    header, start = _header(path)
     # Copy-on-write: pages are shared between processes, yet the arrays are writable, as kernels need.
-    mapped = np.memmap(path, np.uint8, "c").view(np.ndarray)
-    start = _LENGTH_BYTES + int.from_bytes(mapped[:_LENGTH_BYTES].tobytes(), "little")
+    mapped = np.memmap(path, np.uint8, "c")
     with refusing_damage(path):
-        header = json.loads(mapped[_LENGTH_BYTES : min(start, _LONGEST_HEADER)].tobytes())
-        if "simfuse" not in header.get("__metadata__", {}):
-            raise SimfuseError(f"{path} is a safetensors file, but not a simfuse model.")
         metadata = header["__metadata__"]
-        if int(metadata["simfuse"]) > FORMAT_VERSION:
-            raise SimfuseError(
-                f"{path} was saved by a newer simfuse (format {metadata['simfuse']}): upgrade simfuse."
-            )
         if _digest(metadata["contents"].encode()) != metadata["digest"]:
             raise ValueError("the header's checksum is wrong")
         contents = json.loads(metadata["contents"])
-        tree: Tree = _decode(contents["tree"], _map_arrays(mapped[start:], header, contents["arrays"]))
+        arrays = _map_arrays(mapped.view(np.ndarray)[start:], header, contents["arrays"])
+        tree: Tree = _decode(contents["tree"], arrays)
     return tree | {"format": int(metadata["simfuse"])}
 
 
 def is_old(path: FilePath) -> bool:
     """Whether this model file has an earlier format, so that opening it takes an upgrade."""
-    from safetensors import safe_open
+    return int(_header(path)[0]["__metadata__"]["simfuse"]) < FORMAT_VERSION
 
-    with safe_open(path, "numpy") as file:
-        return int(file.metadata()["simfuse"]) < FORMAT_VERSION
+
+def _header(path: FilePath) -> tuple[Tree, int]:
+    """The safetensors header of a file that this release can open, and where its arrays start."""
+    if not Path(path).is_file():
+        raise SimfuseError(f"There is no file {path}.")
+    if not is_model_file(path):
+        raise SimfuseError(f"{path} is not a simfuse model: make one with `simfuse fit DATA -o MODEL`.")
+    with Path(path).open("rb") as file, refusing_damage(path):
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        header = json.loads(file.read(min(length, _LONGEST_HEADER)))
+        if "simfuse" not in header.get("__metadata__", {}):
+            raise SimfuseError(f"{path} is a safetensors file, but not a simfuse model.")
+        if (version := int(header["__metadata__"]["simfuse"])) > FORMAT_VERSION:
+            raise SimfuseError(f"{path} was saved by a newer simfuse (format {version}): upgrade simfuse.")
+    return header, _LENGTH_BYTES + length
 
 
 @contextmanager

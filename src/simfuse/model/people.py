@@ -87,7 +87,7 @@ def person(
 
     `liked` is the value of a history's item that states none, and `viewed` that of a context's item.
     """
-    aim, timed = usual_aim(ratings), True
+    aim, timed = usual_aim(ratings), ratings.interactions.times is not None
     if user is not None and not is_one_id(user):
         raise SimfuseError("A history or a context is one person's: give one user with it, or none.")
     if strict and user is not None and history is None:
@@ -99,8 +99,8 @@ def person(
         given = _given_events(ratings, _history_fields(history, ratings), "history", liked, strict, untrained)
         untimed = np.isnan(given.times)
         if len(untimed) and untimed.all():
-            aim, timed = "any", len(events.items) > 0
-        if timed and untimed.any():
+            aim, timed = "any", timed and len(events.items) > 0
+        if untimed.any() and (timed or len(events.items)):
             given.times[untimed] = _next_time(ratings, joined([events, given]))
         events = joined([events, given])
     if context is not None:
@@ -122,7 +122,7 @@ def usual_aim(ratings: Ratings) -> Aim:
 
 def _require_known(recent: Recent, user: object) -> None:
     if not recent.knows(user):
-        raise lookup.unknown_user(recent.ratings, user)
+        raise lookup.unknown_user(recent.ratings, user, recent.hidden)
 
 
 def _next_time(ratings: Ratings, events: EventArrays) -> float:

@@ -72,7 +72,7 @@ class EventArrays(NamedTuple):
         """-inf if none has a time."""
         return float(np.fmax.reduce(self.times, initial=-np.inf))
 
-    def as_history(self, ratings: Ratings, timed: bool = True) -> Interactions:
+    def as_history(self, ratings: Ratings, timed: bool) -> Interactions:
         """One row over the training items. Events on other items are left out."""
         order = self.items.argsort(kind="stable")
         width = len(ratings.items)
@@ -80,7 +80,6 @@ class EventArrays(NamedTuple):
             order = order[self.items[order] < width]
         items, values, times, kinds = self.take(order)
         events = Sparse(np.array([0, len(order)], np.int64), items.view(np.uint32), values, width)
-        timed = timed and ratings.interactions.times is not None
         named = np.count_nonzero(kinds) > 0
         return Interactions.of_sorted(
             events, times if timed else None, ratings.feedback, kinds if named else None
@@ -129,6 +128,7 @@ class Recent:
         self.hidden: Positions = np.empty(0, np.int32)  # training rows that were forgotten or merged away
         self.forgotten: set[int] = set()  # those of them that await erasure
         self.receipts: set[bytes] = set()  # of every event with an id, before the fit too
+        self.edition = 0  # goes up with each change, for those who keep something derived from them
         self.new_items: list[str] = []
         self.places_taken = 0  # by new events, where times are only an order
         self._new_codes: dict[str, int] = {}
@@ -233,6 +233,7 @@ class Recent:
             if any(code in chunk.items for chunk in pending.chunks):
                 chunks = tuple(chunk.take(chunk.items != code) for chunk in pending.chunks)
                 self.events[user] = replace(pending, chunks=chunks)
+        self.edition += 1
 
     def histories(self, ratings: Ratings, names: pl.Series, rows: Positions) -> Histories:  # TEMPORARY
         return self.histories_of(names, rows)[0]
