@@ -1,16 +1,17 @@
+from functools import partial
+
 import pytest
 from fastapi.testclient import TestClient
 
 import simfuse as sf
 from simfuse.cli.flags import Fitting
-from simfuse.cli.serve import prepare
+from simfuse.cli.serve import Origin
 from simfuse.data.options import ReadOptions
 from simfuse.serve.app import create_app
 from simfuse.serve.live import Live
-from simfuse.serve.metrics import NUMBERS_PER_WORKER, Metrics
+from simfuse.serve.prometheus import NUMBERS_PER_WORKER, Metrics
 from simfuse.serve.refits import PROCESSES, refit
-from simfuse.serve.server import owning
-from simfuse.serve.state import State
+from simfuse.serve.state.folder import owning
 from tests.samples import EXAMPLES
 
 
@@ -29,14 +30,27 @@ def state(tmp_path):
 
 @pytest.fixture
 def start(state):
-    """Starts a server's application in this process, on `state`. Its `refit()` stands in for the subprocess."""
+    """Starts a server's application in this process, on `state`.
+
+    Its `refit()` and `reload()` stand in for the subprocess.
+    """
 
     def start(source=None, model=None, scale=None, key=None, **reading):
+        origin = Origin(source and str(source), Fitting(model), ReadOptions.of(**reading), scale)
         with owning(state) as owned:
-            prepare(owned, source and str(source), Fitting(model), ReadOptions.of(**reading), scale)
-        app = create_app(Live(state, Metrics(PROCESSES.RawArray("d", NUMBERS_PER_WORKER), 0)), key)
-        client = TestClient(app, "http://localhost:8000")
-        client.refit = lambda: refit(State(state))
+            origin.prepare(owned)
+        live = Live(state, Metrics(PROCESSES.RawArray("d", NUMBERS_PER_WORKER), 0))
+
+        def run(work):
+            try:
+                work(owned)
+            finally:
+                live.catch_up()
+                owned.sweep()
+
+        client = TestClient(create_app(live, key), "http://localhost:8000")
+        client.refit, client.reload = partial(run, refit), partial(run, origin.reload)
+        client.live = live
         return client
 
     return start

@@ -74,6 +74,11 @@ class Server:
         return self
 
     def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
+        if self.http.is_closed:
+            return
         self.http.close()
         with suppress(psutil.NoSuchProcess):
             self.process.terminate()

@@ -1,6 +1,7 @@
 """Real servers, on loopback."""
 
 import resource
+import signal
 import socket
 import subprocess
 import sys
@@ -131,10 +132,43 @@ def test_a_start_that_cannot_work_says_why_and_leaves_nothing(run, state, monkey
     assert not state.exists()
 
 
+STALLS_AT_THE_START = """
+import pathlib, time
+import simfuse
+
+class Slow(simfuse.Method):
+    def learn(self, ratings):
+        pathlib.Path("fitting").touch()
+        time.sleep(300)
+"""
+
+
+def test_sigterm_during_the_start_is_handled_as_a_containers_first_process_needs(state, tmp_path):
+    (tmp_path / "own.py").write_text(STALLS_AT_THE_START)
+    command = [
+        sys.executable,
+        "-m",
+        "simfuse",
+        "serve",
+        samples.EXAMPLES / "films.csv",
+        "--model",
+        "own.Slow",
+    ]
+    with subprocess.Popen([*command, "--port", "0", "--state", state], cwd=tmp_path) as server:
+        try:
+            until((tmp_path / "fitting").exists)
+        finally:
+            server.terminate()
+        assert server.wait(PATIENCE) == 128 + signal.SIGTERM  # without a handler, it would be -SIGTERM
+
+
 def test_schemathesis_finds_no_server_error(state, films, tmp_path):
     with Server(state, films, "--refit-after", 0) as server:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--seed=0"]
         command += ["--checks=not_a_server_error,response_schema_conformance", "--phases=fuzzing", "-n", "15"]
+        command += ["--exclude-path=/reload"]
         finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
         assert finished.returncode == 0, finished.stdout + finished.stderr
-        assert "Tested: 17" in finished.stdout
+        paths = server.http.get("/openapi.json").json()["paths"]
+        # Each reload would start a process only to find the same file.
+        assert f"Tested: {sum(map(len, paths.values())) - 1}" in finished.stdout

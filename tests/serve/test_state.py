@@ -21,7 +21,7 @@ def saved(data, path, model="item-knn", **options):
 def totals(state):
     return {
         (user, item): total
-        for user, item, total in exported(state).group_by("user", "item").agg(pl.sum("quantity")).rows()
+        for user, item, total in exported(state).group_by("user", "item").agg(pl.nth(2).sum()).rows()
     }
 
 
@@ -119,7 +119,7 @@ def test_a_newer_a_damaged_and_a_missing_state_are_refused(start, state, run):
     assert not state.exists()
     start()
     with closing(sqlite3.connect(state / "log.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     for finished in (run("export", state), run("serve", "--state", state, "--port", 0)):
         assert (finished.code, "newer simfuse" in finished.err) == (2, True)
     (state.parent / "log.sqlite").write_text("not a database, though long enough to be taken for one")

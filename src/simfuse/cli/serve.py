@@ -1,31 +1,38 @@
-"""`simfuse serve` and `simfuse export`."""
+"""`simfuse serve`, `simfuse export` and `simfuse backup`."""
 
+import hashlib
 import math
+import secrets
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simfuse.cli.flags import Fitting, Output
+from simfuse.cli.flags import Fitting, Output, Paths
 from simfuse.cli.output import emit, say
-from simfuse.cli.sources import chosen_method, given, is_saved, open_model
+from simfuse.cli.sources import chosen_method, given, is_saved, open_model, open_ratings
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError, require_extra
 
 if TYPE_CHECKING:
     from simfuse.data.interactions import Feedback
-    from simfuse.serve.state import Served, State
+    from simfuse.data.ratings import Ratings
+    from simfuse.serve.state.folder import State
+    from simfuse.serve.state.served import Served
+
+StateFolder = Annotated[Path, typer.Argument(metavar="STATE", help="A server's state folder.")]
 
 
 def serve(
     fitting: Fitting,
     reading: ReadOptions,
-    source: Annotated[
-        str | None,
+    sources: Annotated[
+        list[str] | None,
         typer.Argument(
-            metavar="SOURCE", help="A saved model or a data file. Without one: the state's own, or nothing."
+            metavar="[SOURCE]",
+            help="A saved model, or data as for `fit`. Without one: the state's own, or nothing.",
         ),
     ] = None,
     state: Annotated[
@@ -49,24 +56,39 @@ def serve(
     from simfuse.runtime.executor import thread_count
     from simfuse.serve import server
     from simfuse.serve.refits import Job
+    from simfuse.serve.state.folder import owning
 
-    bounds = None if scale is None else _parse_scale(scale)
+    source = None if not sources else sources[0] if len(sources) == 1 else sources
+    origin = Origin(source, fitting, reading, None if scale is None else _parse_scale(scale))
     chosen_method(Fitting(fitting.model))  # refuses a misspelt one, and imports a user's own
-    if source not in (None, "-") and not Path(source).exists():
-        raise SimfuseError(f"There is no file {source}.")
-    folder = state or Path(f"{Path(source).stem if source and source != '-' else 'simfuse'}.state")
-    with server.bind(host, port) as listener, server.owning(folder) as owned:
-        prepare(owned, source, fitting, reading, bounds)
-        server.run(Job(folder, fitting.model, thread_count(), refit_after), listener, workers)
+    origin.files()  # and a missing source, before any folder is made
+    named = isinstance(source, str) and Path(source).exists() and Path(source).stem
+    folder = state or Path(f"{named or 'simfuse'}.state")
+    with server.bind(host, port) as listener, owning(folder) as owned:
+        origin.prepare(owned)
+        server.run(Job(folder, origin.reload, fitting.model, thread_count(), refit_after), listener, workers)
 
 
-def export(
-    state: Annotated[Path, typer.Argument(metavar="STATE", help="A server's state folder.")], output: Output
-) -> None:
+def export(state: StateFolder, output: Output) -> None:
     """All of a server's current ratings or events. It may be running."""
+    require_extra("serve", "filelock")
     from simfuse.serve.state import exported
 
     emit(exported(state), output)
+
+
+def backup(
+    state: StateFolder,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FOLDER", help="A new folder for the copy.")
+    ],
+) -> None:
+    """Copy a server's state, so that a server can start on the copy. It may be running."""
+    require_extra("serve", "filelock")
+    from simfuse.serve.state import back_up
+
+    back_up(state, output)
+    say(f"Copied {state} to {output}. To use the copy, give it to `simfuse serve` as --state.")
 
 
 def _parse_scale(text: str) -> list[float]:
@@ -79,57 +101,107 @@ def _parse_scale(text: str) -> list[float]:
     return [low, high]
 
 
-def prepare(
-    state: "State", source: str | None, fitting: Fitting, reading: ReadOptions, scale: list[float] | None
-) -> None:
-    """Carry on from the state's own model, unless this start differs from the last."""
-    from simfuse.serve.adoption import adopt, fingerprint
-    from simfuse.serve.state import is_blank
+@dataclass(frozen=True)
+class Origin:
+    """What a server was started on."""
 
-    head, options = state.log.head(), given(reading)
-    stamp = fingerprint([source, reading.items], [fitting, options | {"items": None}])
-    bare = source is None and fitting == Fitting() and not options
-    if head.file is None or not (bare or (stamp and stamp == head.source)):
-        if source is not None and is_saved(source):
-            new = _from_saved(state, source, fitting, reading)
-        elif source is not None:
-            new = open_model(source, fitting, reading)
-        elif head.file is None or is_blank(state.snapshot().served.ratings):
-            new = _from_nothing(fitting, reading, head.feedback)
-        else:  # other settings for the data that is there
-            new = _from_saved(state, str(state.models / head.file), fitting, reading)
-        adopt(state, new, stamp)
-        if source is not None and head.file is not None:
-            say("This is a new model. The state's events and deletions carry over to it.")
-    if scale:
+    source: Paths | None
+    fitting: Fitting
+    reading: ReadOptions
+    scale: list[float] | None
+
+    def prepare(self, state: "State") -> None:
+        """Carry on from the state's own model, unless this start differs from the last."""
+        from simfuse.api import open_saved
+        from simfuse.model.model_file import is_old
+        from simfuse.serve.state.new_source import take_up
+        from simfuse.serve.state.served import is_blank, unlearned
+
+        head, fingerprint = state.log.head(), self._fingerprint()
+        if head.file and is_old(state.models / head.file):
+            state.replace_model(open_saved)  # which learns an old default model again, so it is stored
+        bare = self.source is None and self.fitting == Fitting() and not given(self.reading)
+        if head.file and (bare or (fingerprint and fingerprint == head.source)):
+            pass
+        elif self.source is not None:
+            take_up(state, self._open(state, self.source), fingerprint, self.scale)
+            if head.file:
+                say("This is a new model. The state's events and deletions carry over to it.")
+        elif head.file and not is_blank(state.fitted(state.log.head()).ratings):
+            state.replace_model(self._open_saved, source=fingerprint)  # other settings for the same data
+        else:
+            empty = unlearned(chosen_method(self.fitting), self._nothing(head.feedback))
+            take_up(state, empty, fingerprint, self.scale)
+        state.sweep()
         with state.log.writing() as head:
-            if head.feedback == "implicit":
+            state.log.set(reloaded=head.reloads, reload_error=None)
+            if self.scale and head.feedback == "implicit":
                 raise SimfuseError("--scale is for ratings, and this state holds clicks: leave it out.")
-            state.log.set(scale=scale, feedback="explicit")
+            if self.scale:
+                state.log.set(scale=self.scale, feedback="explicit")
 
+    def reload(self, state: "State") -> None:
+        from simfuse.serve.state.new_source import take_up
 
-def _from_saved(state: "State", source: str, fitting: Fitting, reading: ReadOptions) -> "Served":
-    """By way of a copy: a mapped file that its owner overwrites would crash the server."""
-    from simfuse.api import load
-    from simfuse.model.model import Model
+        fingerprint = self._fingerprint()
+        if self.source is None or not (fingerprint or self.reading.query):
+            raise SimfuseError("This server was not started on a SOURCE that can be read again.")
+        if fingerprint is None or fingerprint != state.log.head().source:
+            take_up(state, self._open(state, self.source), fingerprint, self.scale)
 
-    copy = str(shutil.copyfile(source, state.models / "incoming.simfuse"))
-    try:
-        if fitting.model is None and not isinstance(matcher := load(copy), Model):
-            return matcher
-        return open_model(copy, fitting, reading)
-    except SimfuseError as error:
-        raise SimfuseError(str(error).replace(copy, source)) from error
-    finally:
-        Path(copy).unlink()
+    def files(self) -> list[Path]:
+        if self.source in (None, "-"):  # TEMPORARY
+            return []
+        if not Path(self.source).exists():
+            raise SimfuseError(f"There is no file {self.source}.")
+        return sorted(Path(self.source).iterdir()) if Path(self.source).is_dir() else [Path(self.source)]
 
+    def _fingerprint(self) -> str | None:
+        """Tells a restart from a start on something new. A pipe and a database have none."""
+        import xxhash
 
-def _from_nothing(fitting: Fitting, reading: ReadOptions, so_far: "Feedback | None") -> "Served":
-    from simfuse.io.items import read_items
-    from simfuse.serve.state import blank, unlearned
+        options, files = given(self.reading), self.files()
+        if self.reading.query or (self.source is not None and not files):
+            return None
+        digest = xxhash.xxh3_128(repr([self.fitting, options | {"items": None}]).encode())
+        for path in [*files, *(Path(options[name]) for name in ("items", "ignore_items") if name in options)]:
+            if not path.is_file():
+                return None
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return digest.hexdigest()
 
-    catalogue = read_items(reading.items, reading) if reading.items else None
-    feedback = reading.feedback or ("implicit" if reading.event_weights else so_far)
-    options = replace(reading, items=None, feedback=feedback)
-    ratings = replace(blank(None, feedback or "explicit"), catalogue=catalogue, options=options)
-    return unlearned(chosen_method(fitting), ratings)
+    def _open(self, state: "State", source: Paths) -> "Served":
+        """Data is left unfitted, since the log may yet change it."""
+        from simfuse.serve.state.served import unlearned
+
+        if not (isinstance(source, str) and is_saved(source)):
+            return unlearned(chosen_method(self.fitting), open_ratings(source, self.reading))
+        # By way of a copy, which the state sweeps away: a mapped file that its owner overwrites would crash us.
+        copy = state.models / f"incoming-{secrets.token_hex(4)}.simfuse"
+        try:
+            return self._open_saved(shutil.copyfile(source, copy))
+        except SimfuseError as error:
+            raise SimfuseError(str(error).replace(str(copy), source)) from error
+
+    def _open_saved(self, path: Path) -> "Served":
+        from simfuse.api import open_saved
+        from simfuse.model.model import Model
+
+        saved = open_saved(path)
+        as_it_is = self.fitting.model is None and not isinstance(saved, Model)
+        if as_it_is or (self.fitting == Fitting() and not given(self.reading)):
+            return saved
+        return open_model(str(path), self.fitting, self.reading)
+
+    def _nothing(self, so_far: "Feedback | None") -> "Ratings":
+        from simfuse.data.schema import Schema
+        from simfuse.io.items import read_items
+        from simfuse.serve.state.served import blank
+
+        reading = self.reading
+        catalogue = read_items(reading.items, reading) if reading.items else None
+        feedback = reading.feedback or ("implicit" if reading.event_weights else so_far)
+        options = replace(reading, items=None, feedback=feedback)
+        nothing = blank(None, feedback or "explicit")
+        return replace(nothing, catalogue=catalogue, options=options, schema=Schema.of(options))

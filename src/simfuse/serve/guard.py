@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from simfuse.serve.metrics import Metrics
+from simfuse.serve.prometheus import Metrics
 from simfuse.serve.schemas import MOST_BODY_BYTES
 
 # These hold no data, so they need no key, and another site may link to them.

@@ -45,18 +45,39 @@ class Pair(Request):
     item: Id
 
 
+def _example(**fields: Any) -> ConfigDict:
+    """What /docs fills in. It must run on any data."""
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
 class Event(Pair):
+    model_config = _example(user="visitor-1", item="example-item")
+
     rating: Number | None = None
-    event: Name | None = Field(None, description="Its kind, for a model with event weights.")
+    event: Name | None = Field(None, description="Its kind, such as view, buy, return, hide or unhide.")
     quantity: Number | None = None
     time: Id | None = Field(None, description="Epoch seconds, or ISO 8601. Default: now.")
     id: Id | None = Field(None, description="An event with an id that has come before is left out.")
 
 
+class Undo(Request):
+    model_config = _example(item="example-item")
+
+    item: Id
+
+
+class Merge(Request):
+    model_config = _example(into="account-1")
+
+    into: Id
+
+
 class ItemChange(BaseModel):
     """Any other field is an attribute too."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow") | _example(
+        item="example-item", title="An example", available=False
+    )
     __pydantic_extra__: dict[Attribute, Text | Values | None]
 
     item: Id
@@ -86,10 +107,12 @@ class Accepted(BaseModel):
 
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
-    generation: int = Field(description="Goes up when a refit has ended, erasing included.")
+    generation: int = Field(description="Goes up with a new model, once every deleted user is erased.")
     refitting: bool
     refit_error: str | None = None
-    pending: int = Field(description="Events and deletions since the model's fit.")
+    reload_error: str | None = None
+    pending: int = Field(description="Events and other changes since the model's fit.")
+    pending_erasures: int = Field(description="Deletions whose user is still on the disk.")
     model: str
     matcher: bool
     feedback: str | None = None

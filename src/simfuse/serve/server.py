@@ -3,28 +3,23 @@
 import os
 import signal
 import socket
-import sqlite3
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import uvicorn
 from threadpoolctl import threadpool_limits
 
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, naming_flags
 from simfuse.serve.app import create_app
 from simfuse.serve.guard import is_loopback
 from simfuse.serve.live import Live
-from simfuse.serve.metrics import NUMBERS_PER_WORKER, Metrics
+from simfuse.serve.prometheus import NUMBERS_PER_WORKER, Metrics
 from simfuse.serve.refits import PROCESSES, Job, Refitter, start_child
-from simfuse.serve.state import DATABASE, GENERATIONS, State, sync_folder
 
 KEY_VARIABLE = "SIMFUSE_API_KEY"
 
@@ -60,26 +55,6 @@ def bind(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host} port {port} ({error.strerror}): choose another --port or --host."
         ) from error
     return listener
-
-
-@contextmanager
-def owning(folder: Path) -> Iterator[State]:
-    """The state, for this server alone. The system drops the lock however the process ends."""
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(folder / "server.lock", blocking=False):
-            if not (folder / DATABASE).exists() and any((folder / GENERATIONS).glob("*")):
-                raise SimfuseError(f"{folder} has lost its {DATABASE}: restore it, or give another --state.")
-            state = State(folder)
-            state.models.mkdir(0o700, exist_ok=True)
-            sync_folder(folder.resolve().parent)
-            sync_folder(folder)
-            state.tidy()
-            yield state
-    except filelock.Timeout:
-        raise SimfuseError(f"Another server is using {folder}: stop it, or give another --state.") from None
-    except sqlite3.Error as error:
-        raise SimfuseError(f"Cannot use the state in {folder}: {error}.") from error
 
 
 def run(job: Job, listener: socket.socket, workers: int) -> None:
@@ -140,10 +115,12 @@ def _serve(worker: _Worker, live: Live) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=10,
     )
-    # Uvicorn raises the signal again after its shutdown, and the default action would skip our own.
-    signal.signal(signal.SIGTERM, lambda *_: None)  # a child would inherit SIG_IGN, and never stop
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    uvicorn.Server(config).run([worker.listener])
+    server = uvicorn.Server(config)
+    # For a signal that comes before Uvicorn listens for it. Uvicorn also raises it again after its shutdown.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    with naming_flags(False):
+        server.run([worker.listener])
 
 
 def _repeat(step: Callable[[], object], seconds: float) -> None:
