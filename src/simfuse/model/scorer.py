@@ -50,7 +50,12 @@ class Scorer:
         """
         if not histories.explicit:
             return self.scores(histories, rows, items)
-        return self.completed(self._rated(histories, rows, items), histories, rows, items)
+        rated = self._rated(histories, rows, items)
+        if times is not None:
+            effects = self._time_effects(histories, rows, items, times)
+            low, high = (None if end is None else end + effects for end in (rated.low, rated.high))
+            rated = Estimates(rated.value + effects, rated.source, low, high)
+        return self.completed(rated, histories, rows, items)
 
     def estimate_variants(
         self, variants: Sequence[Any], histories: Histories, rows: Positions, items: Positions
@@ -122,14 +127,21 @@ class Scorer:
             return self.summary.trending, self.summary.trending_order, Source.TRENDING
         return self.summary.popularity, self.summary.popular_order, Source.POPULAR
 
-    def trace(self, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
+    def trace(
+        self, histories: Histories, rows: Positions, items: Positions, of: Target, times: Floats | None = None
+    ) -> Trace:
         """The method's own account of these pairs. Those that it has no evidence for are left out."""
         known = np.flatnonzero(items >= 0).astype(np.int32)
         if len(known) == 0:
             return Trace.of(known, Kind.MODEL, 0.0)
         of = of if histories.explicit else "score"
         trace = self.method.trace(self.learned, histories, rows[known], items[known], of)
-        return trace._replace(pair=known[trace.pair])
+        trace = trace._replace(pair=known[trace.pair])
+        if times is None or of == "score":
+            return trace
+        effects = self._time_effects(histories, rows, items, times)
+        timed = np.intersect1d(trace.pair, np.flatnonzero(effects))
+        return Trace.join([trace, Trace.of(timed, Kind.TIME, effects[timed])])
 
     def item_neighbours(self, ratings: Ratings, items: Positions, allowed: Mask, n: int) -> Nearest:
         """Each item's n most similar among the `allowed`, best first. `ratings` is the training data."""
@@ -153,6 +165,13 @@ class Scorer:
         weights = csr_array((lenders.values, columns, lenders.starts), (lenders.height, len(items)))
         borrowed = (weights @ scores.reshape(len(histories), len(items)).T).T
         return np.where(lenders.lengths() > 0, borrowed, np.nan)
+
+    def _time_effects(self, histories: Histories, rows: Positions, items: Positions, times: Floats) -> Floats:
+        if np.isnan(times).all():
+            return np.zeros(len(rows))
+        return self.method.time_effects(
+            self.learned, histories, rows, items, np.require(times, np.float64, "CW")
+        )
 
     def _item_space(self, ratings: Ratings) -> ItemSpace:
         """Made when it is first wanted, and kept."""

@@ -5,112 +5,64 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from simfuse.arrays.sparse import Sparse
-from simfuse.arrays.top_k import key_buffer
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_ratings.joint import joint_estimates
-from simfuse.methods.learned_ratings.neighbour_votes import (
-    TOTAL,
-    WEIGHT,
-    Neighbourhood,
-    Query,
-    Room,
-    Voters,
-    three_sources,
-)
-from simfuse.methods.learned_ratings.rating_tables import residuals_of
-from simfuse.runtime.executor import blocks_by_cost
-from simfuse.runtime.jit import Floats, Offsets, Positions, Values
+from simfuse.methods.learned_ratings.neighbour_votes import count_votes
+from simfuse.methods.learned_ratings.pair_batch import PairBatch
+from simfuse.methods.learned_ratings.residuals import Residuals, residuals_of
+from simfuse.methods.neighbours.vote_sums import ITEM_TERM, SUPPORT, TERMS, TOTAL, USER_TERM
+from simfuse.runtime.jit import Floats, Offsets, kernel
 
-OFFSET, USER_BIAS, ITEM_BIAS, CONSENSUS, USERS, ITEMS, BOTH, JOINT = range(8)
-DAMPINGS = np.array([3e-4, 3e-4, 1e-7])  # the weight of a vote for 0, among users, items and both
-SIMILAR_USERS = 40
-SIMILAR_ITEMS = 20
-LARGEST_HAND = 400
-JOINT_NOISE = 1.2
-NEW = slice(1, 3)  # the gates that are near 1 for a new user, and for a new item
-_THIN = np.array([[2], [2], [20], [30]])  # the counts of ratings at which those, and two slower gates, halve
-_BLOCK_WORK = 100_000  # in history entries; a pair costs about as much as ten
+# The signals, which are weighed and added to `bias`. The votes are in the order of the paper's terms.
+OFFSET, USER_BIAS, ITEM_BIAS, CONSENSUS, USER_VOTES, ITEM_VOTES, BOTH_VOTES, JOINT = SIGNALS = range(8)
+DAMPINGS = (3e-4, 3e-4, 1e-7)  # for each term, the weight of a vote for 0
 
+# The gates: the circumstances that a signal's weight, and the size of an error, may depend on.
+CONSTANT, NEW_USER, NEW_ITEM, _THIN_USER, _THIN_ITEM, _USER_SUPPORT, _ITEM_SUPPORT = range(7)
+_USER_SPREAD, _ITEM_SPREAD, _HEIGHT, _HEIGHT_SQUARED, _OUTSIDE_TABLE = range(7, 12)
+_GATES = 12
+_NEW_COUNT, _THIN_USER_COUNT, _THIN_ITEM_COUNT = 2, 20, 30  # the counts of ratings at which those gates halve
+_USUAL_LOG_SUPPORT, _LOG_SUPPORT_RANGE = -3.2, 8.0  # these bring a support's gate to between about -1 and 1
+
+_SIGNAL_COUNT, _TERM_COUNT = len(SIGNALS), len(TERMS)
 Columns = TypeVar("Columns", bound=tuple[Any, ...])
-
-
-class Asked(NamedTuple):
-    """Pairs, and the histories that their rows refer to."""
-
-    rated: Sparse
-    fading: Values
-    own: Positions
-    hidden: Positions
-    rows: Positions
-    items: Positions
-
-    def pairs(self) -> Sparse:
-        """Each history's items."""
-        starts = self.rows.searchsorted(np.arange(len(self.own) + 1, dtype=self.rows.dtype))
-        return Sparse(starts, self.items.astype(np.uint32), self.fading[:0], self.rated.width)
-
-    def blocks(self) -> list[tuple[slice, slice]]:
-        """Runs of histories, each with its pairs."""
-        starts = self.pairs().starts
-        pairs = np.diff(starts)
-        costs = (self.rated.lengths() + 10) * (pairs > 0) + 10 * pairs
-        runs = blocks_by_cost(costs, _BLOCK_WORK)
-        return [(rows, slice(starts[rows.start], starts[rows.stop])) for rows in runs or [slice(0, 0)]]
-
-    def take(self, rows: slice, pairs: slice) -> "Asked":
-        fading = self.fading[self.rated.entries(rows)[1]]
-        local = self.rows[pairs] - rows.start
-        return Asked(self.rated.take(rows), fading, self.own[rows], self.hidden, local, self.items[pairs])
 
 
 class Evidence(NamedTuple):
     """A row for each pair. Everything but `bias` is in units of the residuals' spread."""
 
     bias: Floats  # μ + b_u + b_i
-    sources: Floats  # a column for each of OFFSET to JOINT
-    gates: Floats  # the circumstances that weights and errors may depend on, after a constant 1
+    signals: Floats
+    gates: Floats
     counts: Offsets  # of the history's ratings
     sides: Offsets  # how many of the user and the item have ratings
 
 
-def evidence_of(tables: Learned, asked: Asked, neighbours: bool = True) -> Evidence:
-    """Without `neighbours`, only the biases count, and an item may be -1."""
-    biases, unit, rows, items = tables["biases"], tables["unit"], asked.rows, asked.items
-    residuals, user_biases, spreads = residuals_of(asked.rated, asked.fading, biases, unit)
-    sums, joint = np.zeros((len(rows), 3, 2)), np.zeros(len(rows))
-    if neighbours:
-        pairs = asked.pairs()
-        vote(tables, asked, residuals, pairs, sums)
-        joint_estimates(
-            tables["table"],
-            tables["slots"],
-            residuals,
-            JOINT_NOISE / asked.fading,
-            pairs,
-            LARGEST_HAND,
-            joint,
-        )
+class _ItemFacts(NamedTuple):
+    facts: Floats  # a row for each item: bias, count, spread and consensus
+    slots: Any
+    mean: float
+    unit: float
 
-    user_bias, spread, counts = user_biases[rows], spreads[rows], asked.rated.lengths()[rows]
-    item_bias, item_count, item_spread, consensus = tables["item_facts"][items].T
-    sides = np.minimum(np.sign(counts) + (item_count > 0), 1 + neighbours)
-    ones, offset = np.ones(len(rows)), user_bias + item_bias
-    support = sums[:, :, WEIGHT].T + DAMPINGS[:, None]
-    votes = sums[:, :, TOTAL].T / support * spread
-    sources = np.array([ones, user_bias / unit, item_bias / unit, consensus, *votes, joint * spread])
-    height = np.tanh((offset / unit + joint) / 2)
-    gates = [
-        ones,
-        *(_THIN / (np.array([counts, item_count, counts, item_count]) + _THIN)),
-        *(np.log(support[:2]) / 8 + 0.4),  # about 0 for a usual support
-        np.log(spread),
-        np.log(item_spread),
-        height,
-        height * height,
-        tables["slots"][items] < 0,
-    ]
-    return Evidence(biases["mean"] + offset, sources.T, np.array(gates).T, counts, sides)
+
+def evidence_of(tables: Learned, batch: PairBatch, neighbours: bool = True) -> Evidence:
+    """Without `neighbours`, only the biases count, and an item may be -1."""
+    pairs, residuals = (
+        len(batch.items),
+        residuals_of(batch.rated, batch.fading, tables["biases"], tables["unit"]),
+    )
+    if neighbours:
+        sums, _ = count_votes(tables, batch, residuals.z)
+        joint = joint_estimates(tables, batch, residuals.z)
+    else:
+        sums, joint = np.zeros((pairs, _TERM_COUNT, 2)), np.zeros(pairs)
+    signals, gates = np.empty((pairs, _SIGNAL_COUNT)), np.empty((pairs, _GATES))
+    evidence = Evidence(np.empty(pairs), signals, gates, np.empty(pairs, np.int64), np.empty(pairs, np.int64))
+    items = _ItemFacts(tables["item_facts"], tables["slots"], tables["biases"]["mean"], tables["unit"])
+    _fill_evidence(batch, residuals, items, sums, joint, evidence)
+    if not neighbours:
+        np.minimum(evidence.sides, 1, out=evidence.sides)
+    return evidence
 
 
 def joined(parts: Iterable[Columns]) -> Columns:
@@ -119,23 +71,42 @@ def joined(parts: Iterable[Columns]) -> Columns:
     return type(first)(*map(np.concatenate, zip(first, *others, strict=True)))
 
 
-def vote(tables: Learned, asked: Asked, residuals: Sparse, pairs: Sparse, sums: Floats) -> Voters:
-    known = Neighbourhood._make(tables[name] for name in Neighbourhood._fields)
-    longest = max(tables["most_raters"], min(len(residuals.values), residuals.width)) + 1
-    room = Room(
-        np.zeros(known.by_item.width, np.float32),
-        np.zeros(residuals.width, np.float32),
-        np.zeros(residuals.width, np.uint32),
-        np.empty(longest, np.float32),
-        np.empty(longest, np.uint32),
-        np.empty(longest, np.uint32),
-        key_buffer(max(SIMILAR_USERS, SIMILAR_ITEMS)),
-    )
-    voters = Voters(
-        np.zeros(SIMILAR_USERS, np.uint32),
-        np.zeros(SIMILAR_USERS, np.float32),
-        np.zeros(SIMILAR_ITEMS, np.uint32),
-        np.zeros(SIMILAR_ITEMS, np.float32),
-    )
-    three_sources(known, Query(residuals, asked.fading, asked.own, asked.hidden, pairs), room, voters, sums)
-    return voters
+@kernel
+def _fill_evidence(
+    batch: PairBatch, residuals: Residuals, items: _ItemFacts, sums: Floats, joint: Floats, evidence: Evidence
+) -> None:
+    """A kernel, since for the ten pairs of a list the calls to NumPy would cost more than the votes."""
+    signals, gates = evidence.signals, evidence.gates
+    for row in range(len(batch.own)):
+        count = batch.rated.starts[row + 1] - batch.rated.starts[row]
+        user_bias, spread = residuals.biases[row], residuals.spreads[row]
+        for pair in range(batch.pair_starts[row], batch.pair_starts[row + 1]):
+            item = batch.items[pair]
+            item_bias, item_count = items.facts[item, 0], items.facts[item, 1]
+            item_spread, consensus = items.facts[item, 2], items.facts[item, 3]
+            evidence.bias[pair] = items.mean + (user_bias + item_bias)
+            evidence.counts[pair], evidence.sides[pair] = count, int(count > 0) + int(item_count > 0)
+
+            signals[pair, OFFSET] = 1
+            signals[pair, USER_BIAS] = user_bias / items.unit
+            signals[pair, ITEM_BIAS] = item_bias / items.unit
+            signals[pair, CONSENSUS] = consensus
+            for term in range(_TERM_COUNT):
+                mean_vote = sums[pair, term, TOTAL] / (sums[pair, term, SUPPORT] + DAMPINGS[term])
+                signals[pair, USER_VOTES + term] = mean_vote * spread
+            signals[pair, JOINT] = joint[pair] * spread
+
+            gates[pair, CONSTANT] = 1
+            gates[pair, NEW_USER] = _NEW_COUNT / (count + _NEW_COUNT)
+            gates[pair, NEW_ITEM] = _NEW_COUNT / (item_count + _NEW_COUNT)
+            gates[pair, _THIN_USER] = _THIN_USER_COUNT / (count + _THIN_USER_COUNT)
+            gates[pair, _THIN_ITEM] = _THIN_ITEM_COUNT / (item_count + _THIN_ITEM_COUNT)
+            for term in range(USER_TERM, ITEM_TERM + 1):
+                log_support = np.log(sums[pair, term, SUPPORT] + DAMPINGS[term])
+                gates[pair, _USER_SUPPORT + term] = (log_support - _USUAL_LOG_SUPPORT) / _LOG_SUPPORT_RANGE
+            gates[pair, _USER_SPREAD] = np.log(spread)
+            gates[pair, _ITEM_SPREAD] = np.log(item_spread)
+            # Near either end of the scale a rating has less room to move.
+            height = np.tanh(((user_bias + item_bias) / items.unit + joint[pair]) / 2)
+            gates[pair, _HEIGHT], gates[pair, _HEIGHT_SQUARED] = height, height * height
+            gates[pair, _OUTSIDE_TABLE] = item < 0 or items.slots[item] < 0

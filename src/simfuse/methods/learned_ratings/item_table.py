@@ -4,16 +4,15 @@ K = 0.5 c + 1.5 o + 5 c o, where c is the shrunk cosine of two items' residuals 
 cosine of who rated them (their overlap). The three weights were chosen on held-out ratings.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.arrays.product import column_products
 from simfuse.arrays.sparse import Sparse
-from simfuse.methods.summary import descending
 from simfuse.runtime.executor import blocks_of
-from simfuse.runtime.jit import Floats, Positions, Values, kernel
+from simfuse.runtime.jit import Floats, Indices, Positions, Values, kernel
 
 LARGEST_HEAD = 4096
 TABLE_STEP = np.float32(2.0**-11)  # what one step of the 16-bit table is worth
@@ -23,6 +22,12 @@ _AGREEMENT_WEIGHT, _OVERLAP_WEIGHT, _PRODUCT_WEIGHT = 0.5, 1.5, 5.0
 LARGEST_K = _AGREEMENT_WEIGHT + _OVERLAP_WEIGHT + _PRODUCT_WEIGHT
 _TABLE_CELLS_PER_RATING = 32
 _ROWS_IN_CACHE = 32
+
+
+class HeadTable(NamedTuple):
+    head: Indices  # the items of the table, the most rated first
+    slots: Positions  # each item's row of the table, or -1
+    table: NDArray[np.int16]
 
 
 def k_of(agreement: Any, overlap: Any) -> Any:
@@ -38,10 +43,9 @@ def head_size(rated: Sparse) -> int:
 
 
 def learn_item_table(
-    residuals: Sparse, weights: Values, counts: Floats, squares: Floats
-) -> tuple[Positions, NDArray[np.int16]]:
-    """Each item's row of K or -1, and K. `counts` and `squares` are each item's weighted sums of 1 and z²."""
-    head = np.sort(descending(counts)[: head_size(residuals)])
+    residuals: Sparse, weights: Values, head: Indices, counts: Floats, squares: Floats
+) -> HeadTable:
+    """`counts` and `squares` are each item's weighted sums of 1 and z²."""
     slots = np.full(residuals.width, -1, np.int32)
     slots[head] = np.arange(len(head))
     inside = (slots >= 0)[residuals.columns]
@@ -52,4 +56,4 @@ def learn_item_table(
     table = np.empty(overlap.shape, np.int16)
     for rows in blocks_of(len(head), _ROWS_IN_CACHE):
         table[rows] = np.rint(k_of(agreement[rows], overlap[rows]) / TABLE_STEP)
-    return slots, table
+    return HeadTable(head, slots, table)

@@ -1,30 +1,46 @@
-"""What the sources of a predicted rating read: residuals, an index of raters, and the item table."""
+"""What the signals of a predicted rating read: residuals, an index of raters, and the item table."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse
+from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
 from simfuse.methods.baseline import learn_biases
-from simfuse.methods.learned_ratings.item_table import SHRINKAGE, learn_item_table
-from simfuse.methods.learned_ratings.residuals import Centre, standardise
-from simfuse.methods.similar_items.user_index import SAMPLED_USERS, transposed_sample
+from simfuse.methods.learned_ratings.item_table import SHRINKAGE, HeadTable, head_size, learn_item_table
+from simfuse.methods.learned_ratings.residuals import from_latest, residuals_of
+from simfuse.methods.similar_items.user_index import shuffled, transposed_sample
+from simfuse.methods.summary import descending
 from simfuse.runtime.jit import Floats, Indices, Values
 
-_DAMPING = 5.0
-_TOO_FEW_TO_JUDGE = 15
+MOST_RATERS = 500  # of an item, among whom its similar users are found
+
+_DAMPING = 5.0  # ratings
+_TRUST_POWER = 0.25  # of a user's similarity, which is later raised to the fourth power
+_TOO_FEW_TO_JUDGE = 15  # ratings
+# A user loses trust by the product of two things: how far their log spread exceeds the median by more than
+# `_USUAL_LOG_SPREAD`, and how far the log odds that they follow the items' biases fall short of `_SURE_LOG_ODDS`.
+_USUAL_LOG_SPREAD, _SURE_LOG_ODDS, _DISTRUST_RATE, _LEAST_LOG_TRUST = 0.15, 2.0, 5.0, -7.0
 
 
-def learn_tables(rated: Sparse, fading: Values, fades: bool, order: Indices) -> Learned:
-    """`order` is that in which users are sampled."""
-    biases = learn_biases(rated, _DAMPING)
-    if fades:
-        above = (rated.values - biases["mean"] - np.repeat(biases["user"], rated.lengths())) * fading
-        # Drawn towards the bias of all time, which so stands until newer ratings outweigh it.
-        item = (_column_sums(rated, above) + _DAMPING * biases["item"]) / (
-            _column_sums(rated, fading) + _DAMPING
-        )
-        biases |= {"item": item, "previous_item": item}
+class Shuffles(NamedTuple):
+    """Users and items in the order of their ids' hashes, which decides samples and ties."""
+
+    users: Indices
+    items: Indices
+
+    @classmethod
+    def of(cls, ratings: Ratings) -> "Shuffles":
+        return cls(shuffled(ratings.users.hashes), shuffled(ratings.items.hashes))
+
+
+def learn_tables(
+    rated: Sparse, fading: Values, fades: bool, shuffles: Shuffles, item_table: HeadTable | None = None
+) -> Learned:
+    """The ratings are kept as they are, and not as residuals too, so that a model file holds them once."""
+    biases = _faded_biases(rated, fading) if fades else learn_biases(rated, _DAMPING)
     own_fading = from_latest(rated, fading) if fades else fading
     unit = _unit(rated, own_fading, biases)
     residuals, biases["user"], spreads = residuals_of(rated, own_fading, biases, unit)
@@ -35,52 +51,40 @@ def learn_tables(rated: Sparse, fading: Values, fades: bool, order: Indices) -> 
     precisions = np.repeat((1 / spreads).astype(np.float32), rated.lengths()) * weights
     consensus = _column_sums(rated, precisions * residuals.values)
     del precisions
-    slots, table = learn_item_table(residuals, weights, counts, squares)
-    by_item = transposed_sample(residuals, order, SAMPLED_USERS)
+    if item_table is None:
+        head = shuffles.items[descending(counts[shuffles.items])[: head_size(rated)]]
+        item_table = learn_item_table(residuals, weights, head, counts, squares)
+    by_item = transposed_sample(residuals, shuffles.users, MOST_RATERS)
     rater_fading = np.empty(0, np.float32)
     if fades:
-        rater_fading = transposed_sample(rated.with_values(fading), order, SAMPLED_USERS).values
+        rater_fading = transposed_sample(rated.with_values(fading), shuffles.users, MOST_RATERS).values
     item_spreads = np.sqrt((squares + SHRINKAGE) / (counts + SHRINKAGE))
     facts = biases["item"], counts, item_spreads, consensus / (counts + _DAMPING)
-    return {
+    return item_table._asdict() | {
         "biases": biases,
         "unit": unit,
-        "trust": trust,
+        "trust": trust.astype(np.float32),
+        "by_user": rated,
         "user_centres": (biases["mean"] + biases["user"]).astype(np.float32),
+        "item_biases": biases["item"].astype(np.float32),
         "residual_scales": (1 / (unit * spreads)).astype(np.float32),
-        "ratings": rated.values,
-        "by_user": residuals,
         "by_item": by_item,
-        "most_raters": SAMPLED_USERS,
+        "most_raters": MOST_RATERS,
         "rater_fading": rater_fading,
-        "user_scales": (trust**0.25 / np.sqrt(rated.lengths() + _DAMPING)).astype(np.float32),
+        "user_scales": (trust**_TRUST_POWER / np.sqrt(rated.lengths() + _DAMPING)).astype(np.float32),
         "item_scales": (1 / np.sqrt(by_item.lengths() + _DAMPING)).astype(np.float32),
         # Bias, count, spread and consensus. The extra last row is what an unknown item, -1, looks up.
         "item_facts": np.vstack([np.column_stack(facts), [0, 0, 1, 0]]),
-        "slots": slots,
-        "table": table,
     }
 
 
-def residuals_of(
-    rated: Sparse, fading: Values, biases: Learned, unit: float
-) -> tuple[Sparse, Floats, Floats]:
-    """Standardised residuals, with each row's bias and its spread in units."""
-    centre = Centre(biases["mean"], biases["item"], biases["previous_item"], biases["damping"], unit)
-    residuals, row_biases, spreads = (
-        np.empty_like(rated.values),
-        np.empty(rated.height),
-        np.empty(rated.height),
-    )
-    standardise(rated, fading, centre, residuals, row_biases, spreads)
-    return rated.with_values(residuals), row_biases, spreads
-
-
-def from_latest(rated: Sparse, fading: Values) -> Values:
-    """Fading counted back from each row's latest rating, so that someone who was away keeps their taste."""
-    lengths = rated.lengths()
-    latest = np.maximum.reduceat(fading, rated.starts[:-1][lengths > 0])
-    return np.asarray(fading / np.repeat(latest, lengths[lengths > 0]))
+def _faded_biases(rated: Sparse, fading: Values) -> Learned:
+    """An item's bias is drawn towards that of all time, which so stands until newer ratings outweigh it."""
+    biases = learn_biases(rated, _DAMPING)
+    above = (rated.values - biases["mean"] - np.repeat(biases["user"], rated.lengths())) * fading
+    totals = _column_sums(rated, above) + _DAMPING * biases["item"]
+    item = totals / (_column_sums(rated, fading) + _DAMPING)
+    return biases | {"item": item, "previous_item": item}
 
 
 def _unit(rated: Sparse, fading: Values, biases: Learned) -> float:
@@ -104,8 +108,9 @@ def _trust(rated: Sparse, item_biases: Floats, spreads: Floats) -> Floats:
     covariance = rated.with_values(expected * rated.values).row_means()
     variance = rated.with_values(expected * expected).row_means()
     log_odds = lengths * (np.abs(covariance) - variance / 2) / spreads**2  # of a slope of ±1, against 0
-    erratic = np.maximum(np.log(spreads / np.median(spreads[judged])) - 0.15, 0)
-    return np.exp(np.where(judged, np.clip(5 * erratic * (log_odds - 2), -7, 0), 0))
+    erratic = np.maximum(np.log(spreads / np.median(spreads[judged])) - _USUAL_LOG_SPREAD, 0)
+    log_trust = np.clip(_DISTRUST_RATE * erratic * (log_odds - _SURE_LOG_ODDS), _LEAST_LOG_TRUST, 0)
+    return np.exp(np.where(judged, log_trust, 0))
 
 
 def _column_sums(matrix: Sparse, values: NDArray[np.floating]) -> Floats:

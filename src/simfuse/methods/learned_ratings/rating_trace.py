@@ -1,90 +1,91 @@
-"""Takes a predicted rating apart into its biases, and the neighbours' ratings behind each source."""
+"""Takes a predicted rating apart into its biases, and the neighbours' ratings behind each signal."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from simfuse.arrays.sparse import Sparse
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_ratings import evidence as source
-from simfuse.methods.learned_ratings.evidence import Asked, evidence_of, vote
-from simfuse.methods.learned_ratings.item_table import TABLE_STEP
-from simfuse.methods.learned_ratings.joint import LEVEL
-from simfuse.methods.learned_ratings.neighbour_votes import LONGEST_ROW, USERS_FOR_BOTH
-from simfuse.methods.learned_ratings.rating_tables import residuals_of
-from simfuse.methods.learned_ratings.rating_weights import source_weights
+from simfuse.methods.learned_ratings import joint, neighbour_votes
+from simfuse.methods.learned_ratings.evidence import (
+    BOTH_VOTES,
+    CONSENSUS,
+    DAMPINGS,
+    ITEM_BIAS,
+    ITEM_VOTES,
+    JOINT,
+    OFFSET,
+    USER_BIAS,
+    USER_VOTES,
+    evidence_of,
+)
+from simfuse.methods.learned_ratings.pair_batch import PairBatch
+from simfuse.methods.learned_ratings.rating_weights import signal_weights
+from simfuse.methods.learned_ratings.residuals import residuals_of
 from simfuse.methods.results import Kind, Trace
 from simfuse.runtime.jit import Floats, Values
 
 
-def trace_of(learned: Learned, asked: Asked) -> Trace:
-    biases, unit, items = learned["biases"], learned["unit"], asked.items
+def trace_of(learned: Learned, batch: PairBatch) -> Trace:
+    biases, unit, items, rows = learned["biases"], learned["unit"], batch.items, batch.rows
     pairs = np.arange(len(items))
-    evidence = evidence_of(learned, asked)
-    weights = source_weights(learned["weights"], evidence)
-    shares = unit * weights * evidence.sources
-    residuals, user_biases, spreads = residuals_of(asked.rated, asked.fading, biases, unit)
-    item_biases = biases["item"][items] + shares[:, source.ITEM_BIAS] + shares[:, source.CONSENSUS]
+    evidence = evidence_of(learned, batch)
+    weights = signal_weights(learned["weights"], evidence)
+    shares = unit * weights * evidence.signals
+    residuals = residuals_of(batch.rated, batch.fading, biases, unit)
+    item_biases = biases["item"][items] + shares[:, ITEM_BIAS] + shares[:, CONSENSUS]
     parts = [
-        Trace.of(pairs, Kind.USER_BIAS, user_biases[asked.rows] + shares[:, source.USER_BIAS]),
+        Trace.of(pairs, Kind.BASELINE, biases["mean"] + shares[:, OFFSET]),
+        Trace.of(pairs, Kind.USER_BIAS, residuals.biases[rows] + shares[:, USER_BIAS]),
         Trace.of(pairs, Kind.ITEM_BIAS, item_biases, item=items),
     ]
-    worths = weights * unit * spreads[asked.rows, None]
+    worths = weights * unit * residuals.spreads[rows, None]
     for pair in np.flatnonzero(worths.any(axis=1)):
-        row = asked.rows[pair]
-        one = asked.take(slice(row, row + 1), slice(pair, pair + 1))
-        for votes in _votes(learned, one, residuals.take(slice(row, row + 1)), worths[pair]):
+        row = slice(rows[pair], rows[pair] + 1)
+        one = batch.take(row, slice(pair, pair + 1))
+        for votes in _votes(learned, one, residuals.z.take(row), worths[pair]):
             parts.append(votes._replace(pair=np.full_like(votes.pair, pair)).where(votes.weight != 0))
-    rest = Trace.join(parts)
-    # μ and the learned offset, taken as the remainder so that the kernels' 32-bit rounding lands here.
-    baseline = evidence.bias + shares.sum(axis=1) - np.bincount(rest.pair, rest.contribution, len(pairs))
-    return Trace.join([Trace.of(pairs, Kind.BASELINE, baseline), rest])
+    return Trace.join(parts)
 
 
-def _votes(learned: Learned, asked: Asked, residuals: Sparse, worths: Floats) -> Iterator[Trace]:
-    """One pair's votes, a source at a time. `worths` turns a source's mean residual into a rating."""
+def _votes(learned: Learned, batch: PairBatch, residuals: Sparse, worths: Floats) -> Iterator[Trace]:
+    """One pair's votes, a signal at a time. `worths` turns a signal's mean residual into a rating."""
 
-    def rows(kind: Kind, weights: Floats, votes: Values, users: Any, items: Any, ratings: Values) -> Trace:
-        return Trace.of(weights * 0, kind, weights * votes, users, items, ratings, weights)
+    def rows(kind: Kind, weights: Floats, votes: Values, **cited: object) -> Trace:
+        return Trace.of(np.zeros(len(weights)), kind, weights * votes, weight=weights, **cited)
 
-    def shared_out(name: int, weights: Floats | Values) -> Floats:
-        support = weights.sum(dtype=np.float64) + source.DAMPINGS[name - source.USERS]
-        return np.asarray(worths[name] * weights / support)
+    def shared_out(signal: int, weights: Floats | Values) -> Floats:
+        support = weights.sum(dtype=np.float64) + DAMPINGS[signal - USER_VOTES]
+        return np.asarray(worths[signal] * weights / support)
 
-    target, history = asked.items[0], asked.rated
-    voters = vote(learned, asked, residuals, asked.pairs(), np.zeros((1, 3, 2)))
-    users, user_weights = voters.users[voters.user_weights > 0], voters.user_weights[voters.user_weights > 0]
+    target, history = batch.items[0], batch.rated
+    _, voters = neighbour_votes.count_votes(learned, batch, residuals)
+    voting = voters.rater_weights > 0
+    users, user_weights = learned["by_item"].columns[voters.raters[voting]], voters.rater_weights[voting]
     theirs = learned["by_user"].take(users)
-    their_ratings, their_places = learned["ratings"][learned["by_user"].entries(users)[1]], theirs.rows()
+    ranks = theirs.rows()
+    raters = users[ranks]
+    deviations = theirs.values - learned["user_centres"][raters] - learned["item_biases"][theirs.columns]
+    their_z = deviations * learned["residual_scales"][raters]
 
     on_target = theirs.columns == target
-    weights = shared_out(source.USERS, user_weights)
-    yield rows(Kind.SIMILAR_USER, weights, theirs.values[on_target], users, target, their_ratings[on_target])
+    weights, ratings = shared_out(USER_VOTES, user_weights), theirs.values[on_target]
+    yield rows(Kind.SIMILAR_USER, weights, their_z[on_target], user=users, item=target, rating=ratings)
 
-    entries, item_weights = (
-        voters.items[voters.item_weights > 0],
-        voters.item_weights[voters.item_weights > 0],
+    voting = voters.place_weights > 0
+    places, item_weights = voters.places[voting], voters.place_weights[voting]
+    items, weights = history.columns[places], shared_out(ITEM_VOTES, item_weights)
+    yield rows(
+        Kind.SIMILAR_ITEM, weights, residuals.values[places], item=items, rating=history.values[places]
     )
-    items, weights = history.columns[entries], shared_out(source.ITEMS, item_weights)
-    yield rows(Kind.SIMILAR_ITEM, weights, residuals.values[entries], -1, items, history.values[entries])
 
     per_item = np.zeros(history.width)
     per_item[items] = item_weights
-    searched = (np.arange(len(users)) < USERS_FOR_BOTH) & (theirs.lengths() <= LONGEST_ROW)
-    weights = (user_weights * searched)[their_places] * per_item[theirs.columns]
-    weights = shared_out(source.BOTH, weights)
-    yield rows(Kind.SIMILAR_BOTH, weights, theirs.values, users[their_places], theirs.columns, their_ratings)
+    searched = np.arange(len(users)) < neighbour_votes.USERS_FOR_BOTH
+    searched &= theirs.lengths() <= neighbour_votes.LONGEST_ROW
+    weights = shared_out(BOTH_VOTES, (user_weights * searched)[ranks] * per_item[theirs.columns])
+    yield rows(Kind.SIMILAR_BOTH, weights, their_z, user=raters, item=theirs.columns, rating=theirs.values)
 
-    slots, slot = learned["slots"][history.columns], learned["slots"][target]
-    inside = np.flatnonzero((slots >= 0) & (slot >= 0))
-    hands = -(-len(inside) // source.LARGEST_HAND)
-    for hand in (inside[first::hands] for first in range(hands)):
-        entries = hand[slots[hand] != slot]
-        table = (
-            learned["table"][np.append(slots[entries], slot)[:, None], slots[entries]] * TABLE_STEP + LEVEL
-        )
-        noise = np.diag(source.JOINT_NOISE / asked.fading[entries].astype(np.float64))
-        weights = worths[source.JOINT] / hands * np.linalg.solve(table[:-1] + noise, table[-1])
-        votes = residuals.values[entries]
-        yield rows(Kind.JOINT, weights, votes, -1, history.columns[entries], history.values[entries])
+    for places, weights in joint.joint_weights(learned, history.columns, batch.fading, target):
+        items, ratings = history.columns[places], history.values[places]
+        yield rows(Kind.JOINT, worths[JOINT] * weights, residuals.values[places], item=items, rating=ratings)

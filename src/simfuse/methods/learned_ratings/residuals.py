@@ -1,14 +1,21 @@
-"""What is left of ratings once the biases are taken out, by user and in a bounded index by item."""
+"""What is left of ratings once the biases are taken out."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from simfuse.arrays.sparse import Sparse, span
+from simfuse.methods.base import Learned
 from simfuse.runtime.jit import Floats, Values, kernel
 
 
-class Centre(NamedTuple):
+class Residuals(NamedTuple):
+    z: Sparse  # (r − μ − b_u − b_i) / (unit × the row's spread)
+    biases: Floats  # b_u for each row
+    spreads: Floats  # of each row, in units
+
+
+class _Centre(NamedTuple):
     """What residuals are measured from."""
 
     mean: float
@@ -18,11 +25,24 @@ class Centre(NamedTuple):
     unit: float  # the spread of all residuals
 
 
+def residuals_of(rated: Sparse, fading: Values, biases: Learned, unit: float) -> Residuals:
+    centre = _Centre(biases["mean"], biases["item"], biases["previous_item"], biases["damping"], unit)
+    z, row_biases, spreads = np.empty_like(rated.values), np.empty(rated.height), np.empty(rated.height)
+    _standardise(rated, fading, centre, z, row_biases, spreads)
+    return Residuals(Sparse(rated.starts, rated.columns, z, rated.width), row_biases, spreads)
+
+
+def from_latest(rated: Sparse, fading: Values) -> Values:
+    """Fading counted back from each row's latest rating, so that someone who was away keeps their taste."""
+    lengths = rated.lengths()
+    latest = np.maximum.reduceat(fading, rated.starts[:-1][lengths > 0])
+    return np.asarray(fading / np.repeat(latest, lengths[lengths > 0]))
+
+
 @kernel
-def standardise(
-    rated: Sparse, fading: Values, centre: Centre, residuals: Values, biases: Floats, spreads: Floats
+def _standardise(
+    rated: Sparse, fading: Values, centre: _Centre, residuals: Values, biases: Floats, spreads: Floats
 ) -> None:
-    """Fill in each row's bias b_u, its spread in units, and (r − μ − b_u − b_i) / (unit × spread)."""
     for row in range(len(biases)):
         total, weight = 0.0, centre.damping
         for entry in span(rated.starts, row):

@@ -45,8 +45,7 @@ def learn(ratings: Ratings, rating_tables: Learned | None) -> Learned:
     learned: Learned = {}
     if rating_tables is not None and len(ratings.rated.values):
         learned["users"] = _from_ratings(ratings.rated, order, rating_tables)
-        learned["slots"], learned["table"] = rating_tables["slots"], rating_tables["table"]
-        learned["head"] = np.flatnonzero(rating_tables["slots"] >= 0).astype(np.uint32)
+        learned |= {name: rating_tables[name] for name in ("head", "slots", "table")}
     else:
         learned["users"] = _from_choices(ratings.cells, UserIndex.of(ratings.cells, order))
     if ratings.baskets is not None:
@@ -82,15 +81,15 @@ def _from_ratings(rated: Sparse, order: Positions, tables: Learned) -> Learned:
         index = UserIndex.of(rated, order)
     else:  # the rating model holds the same sample
         index = UserIndex(*tables["by_item"][:2], rated.column_counts(), rated.height)
-    biases, counts, spreads, _ = tables["item_facts"][:-1].T
+    _, counts, spreads, _ = tables["item_facts"][:-1].T
     return {
         "by_user": rated,
         "index": index._asdict(),
-        "user_weights": tables["trust"].astype(np.float32),
+        "user_weights": tables["trust"],
         "overlap_scales": ((counts + 1) ** -0.5).astype(np.float32),
         "user_centres": tables["user_centres"],
         "user_scales": tables["residual_scales"],
-        "item_biases": biases.astype(np.float32),
+        "item_biases": tables["item_biases"],
         "agreement_scales": ((counts + SHRINKAGE) ** -0.5 / spreads).astype(np.float32),
     }
 
