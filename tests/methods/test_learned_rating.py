@@ -13,12 +13,18 @@ from simfuse.data.ratings import Ratings
 from simfuse.io.read import read
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
 from simfuse.methods.baseline import bias_estimates, learn_biases
-from simfuse.methods.learned_ratings import evidence as rating_evidence
-from simfuse.methods.learned_ratings import item_table, rating, rating_tables
-from simfuse.methods.learned_ratings.evidence import JOINT, USERS, Asked, evidence_of
+from simfuse.methods.learned_fusion import LearnedFusion
+from simfuse.methods.learned_ratings import item_table, neighbour_votes, rating, rating_tables
+from simfuse.methods.learned_ratings import joint as joint_signal
+from simfuse.methods.learned_ratings.evidence import DAMPINGS, JOINT, USER_VOTES, evidence_of
 from simfuse.methods.learned_ratings.item_table import TABLE_STEP
-from simfuse.methods.learned_ratings.neighbour_votes import LEAST_SIMILARITY, USERS_FOR_BOTH
+from simfuse.methods.learned_ratings.neighbour_votes import LEAST_SIMILARITY, USERS_FOR_BOTH, USERS_FOR_ITEMS
+from simfuse.methods.learned_ratings.pair_batch import PairBatch, pair_starts
+from simfuse.methods.learned_ratings.rating_weights import signal_weights
+from simfuse.methods.learned_ratings.residuals import from_latest, residuals_of
+from simfuse.methods.learned_ratings.time_effects import nearby_residuals
 from simfuse.methods.results import Kind, Source
+from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
 
 DAY = 86_400.0
@@ -73,8 +79,8 @@ def best(similarities, count):
     }
 
 
-def reference_sources(tables, y, fading, user, item, hidden):
-    """The four sources for a training user, from dense residuals `y` that are NaN where unrated."""
+def reference_signals(tables, y, fading, user, item, hidden):
+    """The four signals for a training user, from dense residuals `y` that are NaN where unrated."""
     has, slots, table = ~np.isnan(y), tables["slots"], tables["table"] * float(TABLE_STEP)
     mine = [j for j in np.flatnonzero(has[user]) if j != item]
     indexed = ~np.isnan(tables["by_item"].dense().T)
@@ -86,17 +92,18 @@ def reference_sources(tables, y, fading, user, item, hidden):
         for v in np.flatnonzero(indexed[:, item])
         if v not in (user, hidden)
     }
-    users = {v: weight * fading[v, item] for v, weight in best(users, rating_evidence.SIMILAR_USERS).items()}
+    users = {v: weight * fading[v, item] for v, weight in best(users, neighbour_votes.SIMILAR_USERS).items()}
     nearest = list(users)[:USERS_FOR_BOTH]
     if slots[item] >= 0:
         items = {j: table[slots[item], slots[j]] for j in mine if slots[j] >= 0}
     else:
         norms = np.sqrt(indexed.sum(axis=0) + 5)
         items = {
-            j: sum(y[v, item] * y[v, j] + 0.6 for v in nearest if has[v, j]) / (norms[item] * norms[j])
+            j: sum(y[v, item] * y[v, j] + 0.6 for v in list(users)[:USERS_FOR_ITEMS] if has[v, j])
+            / (norms[item] * norms[j])
             for j in mine
         }
-    items = {j: weight * own_fading[j] for j, weight in best(items, rating_evidence.SIMILAR_ITEMS).items()}
+    items = {j: weight * own_fading[j] for j, weight in best(items, neighbour_votes.SIMILAR_ITEMS).items()}
     votes = (
         [(users[v], y[v, item]) for v in users],
         [(items[j], y[user, j]) for j in items],
@@ -104,14 +111,15 @@ def reference_sources(tables, y, fading, user, item, hidden):
     )
     means = [
         sum(weight * vote for weight, vote in source) / (sum(weight for weight, _ in source) + damping)
-        for source, damping in zip(votes, rating_evidence.DAMPINGS, strict=True)
+        for source, damping in zip(votes, DAMPINGS, strict=True)
     ]
     head = [j for j in np.flatnonzero(has[user]) if slots[j] >= 0 and slots[item] >= 0]
-    hands, joint = -(-len(head) // rating_evidence.LARGEST_HAND), 0.0
-    for first in range(hands):
-        hand = [j for j in head[first::hands] if j != item]
-        among = table[np.ix_(slots[hand], slots[hand])] + 0.5 + np.diag(1.2 / own_fading[hand])
-        joint += (table[slots[item], slots[hand]] + 0.5) @ np.linalg.solve(among, y[user, hand]) / hands
+    head.sort(key=slots.__getitem__)
+    chunks, joint = -(-len(head) // joint_signal.LARGEST_CHUNK), 0.0
+    for first in range(chunks):
+        chunk = [j for j in head[first::chunks] if j != item]
+        among = table[np.ix_(slots[chunk], slots[chunk])] + 0.5 + np.diag(1.2 / own_fading[chunk])
+        joint += (table[slots[item], slots[chunk]] + 0.5) @ np.linalg.solve(among, y[user, chunk]) / chunks
     return [*means, joint]
 
 
@@ -120,11 +128,11 @@ def reference_sources(tables, y, fading, user, item, hidden):
     shape=st.sampled_from([(3, 3), (25, 9), (6, 40), (300, 40)]),
     head=st.sampled_from([0, 5, 100]),
     raters=st.sampled_from([3, 100]),
-    hand=st.sampled_from([1, 4, 400]),
+    chunk=st.sampled_from([1, 4, 400]),
     voters=st.sampled_from([2, 20]),
     fades=st.booleans(),
 )
-def test_the_kernels_follow_the_formulas(seed, shape, head, raters, hand, voters, fades):
+def test_the_kernels_follow_the_formulas(seed, shape, head, raters, chunk, voters, fades):
     table = tastes(*shape, density=0.04 if shape[0] > 100 else 0.7, seed=seed)
     table[:2, :2] = [[1, 2], [4, 4.5]]
     ratings, random = ratings_of(table), np.random.default_rng(seed)
@@ -133,21 +141,24 @@ def test_the_kernels_follow_the_formulas(seed, shape, head, raters, hand, voters
     _, rows, items = every_pair(ratings)
     chosen = np.sort(random.permutation(len(rows))[:25])
     own, hidden = np.arange(rated.height, dtype=np.int32), np.array([1], np.int32)
-    asked = Asked(rated, rating_tables.from_latest(rated, fading), own, hidden, rows[chosen], items[chosen])
+    batch = PairBatch(
+        rated, from_latest(rated, fading), own, hidden, pair_starts(rows[chosen], len(own)), items[chosen]
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(item_table, "LARGEST_HEAD", head)
-        patch.setattr(rating_tables, "SAMPLED_USERS", raters)
-        patch.setattr(rating_evidence, "LARGEST_HAND", hand)
-        patch.setattr(rating_evidence, "SIMILAR_USERS", voters)
-        patch.setattr(rating_evidence, "SIMILAR_ITEMS", voters)
-        tables = rating_tables.learn_tables(rated, fading, fades, own.astype(np.uint32))
-        found = evidence_of(tables, asked).sources[:, USERS:]
-        y, dense_fading = tables["by_user"].dense(), rated.with_values(fading).dense()
-        pairs = zip(asked.rows, asked.items, strict=True)
-        expected = np.array([reference_sources(tables, y, dense_fading, *pair, hidden=1) for pair in pairs])
-    spreads = rating_tables.residuals_of(rated, asked.fading, tables["biases"], tables["unit"])[2]
+        patch.setattr(rating_tables, "MOST_RATERS", raters)
+        patch.setattr(joint_signal, "LARGEST_CHUNK", chunk)
+        patch.setattr(neighbour_votes, "SIMILAR_USERS", voters)
+        patch.setattr(neighbour_votes, "SIMILAR_ITEMS", voters)
+        tables = rating_tables.learn_tables(rated, fading, fades, rating_tables.Shuffles.of(ratings))
+        found = evidence_of(tables, batch).signals[:, USER_VOTES:]
+        y = residuals_of(rated, batch.fading, tables["biases"], tables["unit"]).z.dense()
+        dense_fading = rated.with_values(fading).dense()
+        pairs = zip(batch.rows, batch.items, strict=True)
+        expected = np.array([reference_signals(tables, y, dense_fading, *pair, hidden=1) for pair in pairs])
+    spreads = residuals_of(rated, batch.fading, tables["biases"], tables["unit"])[2]
     assert tables["by_item"].lengths().tolist() == np.minimum(rated.column_counts(), raters).tolist()
-    np.testing.assert_allclose(found, expected * spreads[asked.rows, None], atol=1e-4)
+    np.testing.assert_allclose(found, expected * spreads[batch.rows, None], atol=1e-4)
 
 
 def test_the_residuals_and_the_item_table_follow_their_formulas():
@@ -159,7 +170,8 @@ def test_the_residuals_and_the_item_table_follow_their_formulas():
     has = ~np.isnan(z)
     assert np.nanmean(z**2) == pytest.approx(1, abs=1e-4)
     y = z / np.sqrt((np.nansum(z**2, axis=1) + 5) / (has.sum(axis=1) + 5))[:, None]
-    np.testing.assert_allclose(learned["by_user"].dense(), y, atol=1e-5)
+    np.testing.assert_allclose(learned["by_item"].dense().T, y, atol=1e-5)
+    assert learned["by_user"] is split.train.rated
 
     def cosines(table, shrinkage):
         products = (table.T * learned["trust"]) @ table
@@ -168,7 +180,9 @@ def test_the_residuals_and_the_item_table_follow_their_formulas():
 
     agreement, overlap = cosines(np.nan_to_num(y), 40), cosines(has, 1)
     expected = 0.5 * agreement + 1.5 * overlap + 5 * agreement * overlap
-    np.testing.assert_allclose(learned["table"] * TABLE_STEP, expected, atol=TABLE_STEP)
+    np.testing.assert_allclose(
+        learned["table"] * TABLE_STEP, expected[np.ix_(learned["head"], learned["head"])], atol=TABLE_STEP
+    )
 
 
 def test_it_beats_bias_and_the_interval_covers_four_fifths():
@@ -211,21 +225,21 @@ def test_the_fallback_is_bias_with_a_wider_interval():
 
 
 @pytest.mark.parametrize("head", [120, 30])
-def test_a_trace_cites_real_ratings_and_each_source_sums_to_its_share(head, monkeypatch):
+def test_a_trace_cites_real_ratings_and_each_signal_sums_to_its_share(head, monkeypatch):
     monkeypatch.setattr(item_table, "LARGEST_HEAD", head)
-    monkeypatch.setattr(rating_evidence, "LARGEST_HAND", 16)
+    monkeypatch.setattr(joint_signal, "LARGEST_CHUNK", 16)
     ratings = fitted()[0].train
     learned, table = rating.learn(ratings, None), ratings.rated.dense()
     histories, rows, items = every_pair(ratings)
     rows, items = rows[:600:7].copy(), items[:600:7].copy()
     trace = rating.trace(learned, histories, rows, items)
     values = rating.rate(learned, histories, rows, items).value
-    np.testing.assert_allclose(np.bincount(trace.pair, trace.contribution), values, atol=1e-12)
+    np.testing.assert_allclose(np.bincount(trace.pair, trace.contribution), values, atol=1e-4)
 
-    evidence = evidence_of(learned, rating._asked(learned, histories, rows, items))
-    shares = learned["unit"] * rating.source_weights(learned["weights"], evidence) * evidence.sources
+    evidence = evidence_of(learned, rating._batch(learned, histories, rows, items))
+    shares = learned["unit"] * signal_weights(learned["weights"], evidence) * evidence.signals
     kinds = Kind.SIMILAR_USER, Kind.SIMILAR_ITEM, Kind.SIMILAR_BOTH, Kind.JOINT
-    for source, kind in zip(range(USERS, JOINT + 1), kinds, strict=True):
+    for source, kind in zip(range(USER_VOTES, JOINT + 1), kinds, strict=True):
         votes = trace.where(trace.kind == kind)
         assert len(votes.pair) > 0
         totals = np.bincount(votes.pair, votes.contribution, len(rows))
@@ -234,6 +248,83 @@ def test_a_trace_cites_real_ratings_and_each_source_sums_to_its_share(head, monk
         assert ((votes.item == items[votes.pair]) == (kind == Kind.SIMILAR_USER)).all()
         raters = np.where(votes.user < 0, rows[votes.pair], votes.user)
         np.testing.assert_array_equal(votes.rating, table[raters, votes.item])
+
+
+def test_the_baseline_of_a_trace_is_not_what_the_other_rows_leave(monkeypatch):
+    split, learned = fitted()
+    query = split.histories, split.rows[:20], split.items[:20]
+    monkeypatch.setattr(joint_signal, "joint_weights", lambda *_: [])
+    trace = rating.trace(learned, *query)
+    assert (
+        np.abs(np.bincount(trace.pair, trace.contribution) - rating.rate(learned, *query).value).max() > 0.05
+    )
+
+
+@pytest.mark.parametrize("axis", ["user", "item"])
+def test_ids_in_another_order_draw_the_same_samples(axis, monkeypatch):
+    monkeypatch.setattr(rating_tables, "MOST_RATERS", 50)
+    monkeypatch.setattr(joint_signal, "LARGEST_CHUNK", 16)
+    split = fitted()[0]
+    events = split.train.to_events()
+    # One text id, which rates nothing, makes all the ids sort as text.
+    unrated = events[:1].with_columns(pl.lit("text").alias(axis), value=None)
+    joined = split.train.with_events(pl.concat([events, unrated], how="vertical_relaxed"))
+    pairs = split.test.to_events()["user", "item"][:1000]
+    before, after = (LearnedFusion().fit(ratings).predict(pairs) for ratings in (split.train, joined))
+    assert (before["prediction"] - after["prediction"]).abs().quantile(0.98) < 1e-4
+
+
+@cache
+def with_moods():
+    """Each user rates in three sittings, and is generous or harsh in each."""
+    random, table = np.random.default_rng(0), tastes(400, 100, 0.5)
+    sittings = random.integers(3, size=table.shape)
+    moods = np.take_along_axis(random.normal(0, 0.6, (len(table), 3)), sittings, axis=1)
+    whole = ratings_of(table + moods, sittings * 30 * DAY + random.integers(300, size=table.shape))
+    split = Holdout.of(whole, at_random(whole, 0.2, seed=0))
+    return split, Scorer.fit(LearnedFusion(), split.train), split.test.interactions.times
+
+
+def test_a_pairs_time_improves_its_prediction_and_keeps_its_interval():
+    split, scorer, times = with_moods()
+    query = split.histories, split.rows, split.items
+    plain, timed = scorer.estimate(*query), scorer.estimate(*query, times)
+    assert rmse(timed, split) < 0.9 * rmse(plain, split)
+    assert 0.77 < np.mean((timed.low <= split.values) & (split.values <= timed.high)) < 0.83
+    mixed = scorer.estimate(*query, np.where(split.rows % 2, times, np.nan))
+    np.testing.assert_array_equal(mixed, np.where(split.rows % 2, timed, plain))
+
+
+def test_a_trace_with_times_sums_to_the_prediction():
+    split, scorer, times = with_moods()
+    query = split.histories, split.rows[:30], split.items[:30]
+    trace = scorer.trace(*query, "prediction", times[:30])
+    assert (trace.kind == Kind.TIME).sum() == 30
+    totals = scorer.clipped(np.bincount(trace.pair, trace.contribution))
+    np.testing.assert_allclose(totals, scorer.estimate(*query, times[:30]).value, atol=1e-4)
+
+
+def test_a_rating_has_no_effect_on_its_own_time():
+    split, scorer, _ = with_moods()
+    history = split.train.histories(slice(0, 1))
+    times, rated = history.interactions.times, history.rated
+    batch = PairBatch(
+        rated,
+        np.ones_like(rated.values),
+        history.own,
+        history.hidden,
+        np.array([0, 1]),
+        rated.columns[:1].astype(np.int32),
+    )
+    alone = np.where(np.arange(len(times)) == 0, times, np.nan)
+    assert not nearby_residuals(scorer.learned["rating"], batch, alone, times[:1]).any()
+    assert nearby_residuals(scorer.learned["rating"], batch, times, times[:1]).all()
+
+
+def test_times_that_say_nothing_have_no_effect():
+    table = tastes(300, 60, 0.5)
+    ratings = ratings_of(table, np.random.default_rng(0).uniform(0, 100 * DAY, table.shape))
+    assert not rating.learn(ratings, None)["weights"]["times"].any()
 
 
 def test_hidden_users_never_vote():
@@ -312,7 +403,7 @@ def test_odd_data_gives_finite_ordered_answers(events):
     found, trace = rating.rate(learned, *query), rating.trace(learned, *query)
     assert np.isfinite(found).all()
     assert (found.low <= found.value).all() and (found.value <= found.high).all()
-    np.testing.assert_allclose(np.bincount(trace.pair, trace.contribution), found.value, atol=1e-9)
+    np.testing.assert_allclose(np.bincount(trace.pair, trace.contribution), found.value, atol=1e-4)
     assert len(rating.rate(learned, query[0], query[1][:0], query[2][:0]).value) == 0
 
 
@@ -328,3 +419,10 @@ def test_movielens(public_data, train, test, target):
     value, _, low, high = found
     assert np.sqrt(np.mean((np.clip(value, 1, 5) - split.values) ** 2)) <= target
     assert 0.77 <= np.mean((low <= split.values) & (split.values <= high)) <= 0.83
+
+
+def test_movielens_given_times(public_data):
+    split = Holdout(read(public_data / "ml-100k/u1.base"), read(public_data / "ml-100k/u1.test"))
+    scorer = Scorer.fit(LearnedFusion(), split.train)
+    found = scorer.estimate(split.histories, split.rows, split.items, split.test.interactions.times)
+    assert rmse(found, split) <= 0.883

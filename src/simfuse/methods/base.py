@@ -66,8 +66,11 @@ class Method:
     def time_effects(
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions, times: Floats
     ) -> Floats:
-        """What to add to each predicted rating, given when it is asked about. A time may be NaN, and an item -1."""
-        return np.zeros(len(rows))
+        """Two rows: what each pair's time adds to its rating, and what it multiplies its interval's width by.
+
+        A time may be NaN, and an item -1.
+        """
+        return no_time_effects(len(rows))
 
     def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         """What lists are ordered by, and the prediction on clicks; NaN where there is no evidence."""
@@ -118,6 +121,10 @@ class Method:
     ) -> Floats:
         rated = self.rate(learned, histories, rows, items)
         return np.asarray(rated.value if isinstance(rated, Estimates) else rated, np.float64)
+
+
+def no_time_effects(pairs: int) -> Floats:
+    return np.array([np.zeros(pairs), np.ones(pairs)])
 
 
 def rank_everything(

@@ -60,6 +60,14 @@ class Estimates(NamedTuple):
     low: Floats | None = None  # the 80% interval, from a method that has one
     high: Floats | None = None
 
+    def adjusted(self, shifts: Floats, widths: Floats) -> "Estimates":
+        """With each value moved by its shift, and each interval moved along and scaled about it."""
+        low, high = (
+            None if end is None else end + shifts + (widths - 1) * (end - self.value)
+            for end in (self.low, self.high)
+        )
+        return Estimates(self.value + shifts, self.source, low, high)
+
 
 class Trace(NamedTuple):
     """Rows whose contributions sum, for each pair, to its estimate. A pair without evidence has none."""

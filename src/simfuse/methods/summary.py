@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simfuse.data.interactions import Aim
 from simfuse.data.ratings import Ratings
-from simfuse.methods.results import Source
-from simfuse.methods.trends import trending_shares
+from simfuse.methods.trends import share_a_clock, trending_shares
 from simfuse.runtime.jit import Floats, Indices
 
 
@@ -18,18 +16,12 @@ class Summary(NamedTuple):
     item_mean: Floats  # NaN for an item that nobody rated
     popularity: Floats  # the share of users who have each item
     popular_order: Indices
-    trending: Floats  # each item's share of the recent events; without times, its popularity
+    trending: Floats  # each item's share of the recent events; without a common clock, its popularity
     trending_order: Indices
-
-    def filling(self, aim: Aim) -> tuple[Floats, Indices, Source]:
-        """What fills a short list for this aim: each item's share, the items in that order, and its name."""
-        if aim == "any":
-            return self.popularity, self.popular_order, Source.POPULAR
-        return self.trending, self.trending_order, Source.TRENDING
 
 
 def summarise(ratings: Ratings, popularity: Floats) -> Summary:
-    trending = popularity if ratings.interactions.times is None else trending_shares(ratings.interactions)
+    trending = trending_shares(ratings.interactions) if share_a_clock(ratings) else popularity
     return Summary(
         *rating_statistics(ratings),
         ratings.rated.column_means(),

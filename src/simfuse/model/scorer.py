@@ -51,10 +51,9 @@ class Scorer:
         if not histories.explicit:
             return self.scores(histories, rows, items)
         rated = self._rated(histories, rows, items)
-        if times is not None:
-            effects = self._time_effects(histories, rows, items, times)
-            low, high = (None if end is None else end + effects for end in (rated.low, rated.high))
-            rated = Estimates(rated.value + effects, rated.source, low, high)
+        if times is not None and not np.isnan(times).all():
+            shifts, widths = self.method.time_effects(self.learned, histories, rows, items, _writable(times))
+            rated = rated.adjusted(shifts, widths)
         return self.completed(rated, histories, rows, items)
 
     def estimate_variants(
@@ -139,7 +138,7 @@ class Scorer:
         trace = trace._replace(pair=known[trace.pair])
         if times is None or of == "score":
             return trace
-        effects = self._time_effects(histories, rows, items, times)
+        effects = self.method.time_effects(self.learned, histories, rows, items, _writable(times))[0]
         timed = np.intersect1d(trace.pair, np.flatnonzero(effects))
         return Trace.join([trace, Trace.of(timed, Kind.TIME, effects[timed])])
 
@@ -165,13 +164,6 @@ class Scorer:
         weights = csr_array((lenders.values, columns, lenders.starts), (lenders.height, len(items)))
         borrowed = (weights @ scores.reshape(len(histories), len(items)).T).T
         return np.where(lenders.lengths() > 0, borrowed, np.nan)
-
-    def _time_effects(self, histories: Histories, rows: Positions, items: Positions, times: Floats) -> Floats:
-        if np.isnan(times).all():
-            return np.zeros(len(rows))
-        return self.method.time_effects(
-            self.learned, histories, rows, items, np.require(times, np.float64, "CW")
-        )
 
     def _item_space(self, ratings: Ratings) -> ItemSpace:
         """Made when it is first wanted, and kept."""
@@ -206,3 +198,8 @@ class Scorer:
 
     def clipped(self, values: Floats) -> Floats:
         return np.minimum(np.maximum(values, self.summary.low), self.summary.high)
+
+
+def _writable(times: Floats) -> Floats:
+    """As kernels take them; a frame's column is read-only."""
+    return np.require(times, np.float64, ["C", "W"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
-from simfuse.methods.base import Learned
+from simfuse.methods.base import Learned, no_time_effects
 from simfuse.methods.fading import cell_fading, learn_clock
 from simfuse.methods.learned_ratings.evidence import evidence_of, joined
 from simfuse.methods.learned_ratings.item_table import head_size
@@ -16,7 +16,7 @@ from simfuse.methods.learned_ratings.rating_tables import Shuffles, learn_tables
 from simfuse.methods.learned_ratings.rating_trace import trace_of
 from simfuse.methods.learned_ratings.rating_weights import learn_weights, weighed
 from simfuse.methods.learned_ratings.residuals import from_latest
-from simfuse.methods.learned_ratings.time_effects import nearby_residuals, rating_times
+from simfuse.methods.learned_ratings.time_effects import nearby_residuals, rating_times, weigh_nearby
 from simfuse.methods.results import Estimates, Source, Trace
 from simfuse.runtime.executor import map_blocks
 from simfuse.runtime.jit import Floats, Positions
@@ -51,13 +51,13 @@ def fall_back(learned: Learned, histories: Histories, rows: Positions, items: Po
 def time_effects(
     learned: Learned, histories: Histories, rows: Positions, items: Positions, times: Floats
 ) -> Floats:
-    """What to add to each predicted rating, given when it is asked about."""
+    """Two rows: what each pair's time adds to its rating, and what it multiplies its interval's width by."""
     weights = learned["weights"]["times"]
     if histories.interactions.times is None or not weights.any():
-        return np.zeros(len(rows))
+        return no_time_effects(len(rows))
     batch = _batch(learned, histories, rows, items)
     nearby = nearby_residuals(learned, batch, rating_times(histories.interactions), times)
-    return np.asarray(learned["unit"] * np.einsum("ps,s->p", nearby, weights))
+    return weigh_nearby(weights, nearby, learned["unit"])
 
 
 def trace(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Trace:

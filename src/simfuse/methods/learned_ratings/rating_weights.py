@@ -127,7 +127,7 @@ def _evidence_block(shared: tuple[Learned, PairBatch], block: Block) -> Evidence
 def _nearby(ratings: Ratings, tables: Learned, fold: HeldOut) -> Floats:
     """`nearby_residuals` at the times of the held-out ratings."""
     if ratings.interactions.times is None:
-        return np.zeros((len(fold.entries), len(TIME_SCALES)))
+        return np.zeros((len(fold.entries), 2, len(TIME_SCALES)))
     users = np.unique(fold.users)
     times = rating_times(ratings.interactions.take(users))
     held = np.isin(ratings.rated.entries(users)[1], fold.entries, kind="sort")
