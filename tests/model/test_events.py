@@ -222,9 +222,10 @@ def test_an_undone_pair_is_erased_by_the_refit(tmp_path):
     assert b"secret-item" not in (tmp_path / "model").read_bytes()
 
 
-def test_forgetting_an_account_erases_the_visitor_who_was_merged_into_it(tmp_path):
+@pytest.mark.parametrize("forgotten", ["new", "secret-name"])
+def test_forgetting_either_id_of_a_merge_erases_the_visitors(forgotten, tmp_path):
     model = sf.fit(frame(CLICKS | {"secret-name": ["x"]}), "popular").merge("secret-name", into="new")
-    model.forget("new").save(tmp_path / "model")
+    model.forget(forgotten).save(tmp_path / "model")
     assert b"secret-name" not in (tmp_path / "model").read_bytes()
 
 
@@ -290,3 +291,8 @@ def test_a_context_is_later_than_a_users_own_events_without_times_too():
     when = times(sf.fit(frame(CLICKS), "popular").update([{"user": "a", "item": "z"}]), "a", context=["w"])
     assert np.isnan(when["x"])
     assert when["z"] < when["w"]
+
+
+def test_two_users_never_share_an_order():
+    lines = pl.DataFrame({"order": [1, 1, 1, 1, 2], "user": list("aabbb"), "item": list("xyzwx")})
+    assert baskets(sf.read(lines, order_col="order")) == ["wz", "x", "xy"]

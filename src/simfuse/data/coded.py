@@ -33,9 +33,12 @@ class Coded:
         """A complaint about one of `values` becomes one about the first row that has it."""
         if self.codes is None:
             return complain
-        return lambda at, problem: complain(
-            int(self.map(lambda all: all == all[at]).rows().arg_true()[0]), problem
-        )
+
+        def complain_of_value(place: int, problem: str) -> SimfuseError:
+            has_it = self.map(lambda values: values == values[place]).rows()
+            return complain(int(has_it.arg_true()[0]), problem)
+
+        return complain_of_value
 
     def rows(self) -> pl.Series:
         """A value for each row."""
@@ -74,6 +77,11 @@ class Coded:
         real = ~np.isnan(numbers) & (self.counts > 0)
         levels, places = np.unique(numbers[real], return_inverse=True)
         return levels, np.bincount(places, self.counts[real]).astype(np.int64)
+
+    def positions_in(self, ids: Ids) -> Positions:
+        """`Ids.locate` of the rows."""
+        places = ids.locate(self.values)
+        return places if self.codes is None else banded_sort.look_up(places, self.codes)
 
     def factorize(self) -> tuple[Ids, Positions]:
         """`Ids.factorize` of the rows."""

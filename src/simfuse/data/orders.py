@@ -19,11 +19,18 @@ class Orders(NamedTuple):
         known = items >= 0
         if not known.any():
             return None
-        owner_and_order = (users[known].astype(np.int64) + 1) << 32 | orders[known]
-        distinct, rows = np.unique(owner_and_order, return_inverse=True)
-        lines = np.sort(rows * width + items[known])
-        rows, columns = np.divmod(lines[np.diff(lines, prepend=-1) > 0], width)
-        matrix = Sparse(
-            starts_of(np.bincount(rows)), columns.astype(np.uint32), np.ones(len(rows), np.float32), width
+        orders, users, items = orders[known].astype(np.int64), users[known], items[known]
+        owners = np.empty(orders.max() + 1, np.int32)
+        owners[orders] = users
+        if (owners[orders] != users).any():  # such as numbers that start again for each user
+            _, first_lines, orders = np.unique(
+                orders << 32 | (users + 1), return_index=True, return_inverse=True
+            )
+            owners = users[first_lines]
+        lines = np.sort(orders * width + items)
+        orders, columns = np.divmod(lines[np.diff(lines, prepend=-1) > 0], width)
+        sizes = np.bincount(orders)
+        ones = np.ones(len(columns), np.float32)
+        return cls(
+            Sparse(starts_of(sizes[sizes > 0]), columns.astype(np.uint32), ones, width), owners[sizes > 0]
         )
-        return cls(matrix, ((distinct >> 32) - 1).astype(np.int32))

@@ -12,7 +12,7 @@ from simfuse.arrays.repeats import count_repeats
 from simfuse.data import column_names
 from simfuse.data.coded import Coded, Complain
 from simfuse.data.event_kinds import HIDES, RETURNS, plain_name
-from simfuse.data.ids import Ids, as_ids
+from simfuse.data.ids import as_ids
 from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions
 from simfuse.data.orders import Orders
@@ -47,7 +47,7 @@ def parse_columns(
     if "event" in columns:
         names = _by_distinct_value(columns["event"])
         events |= _meanings(names, Schema.of(options), names.by_value(partial(complain, "event")))
-    if "event" in columns and "rating" in columns:
+    if "event" in columns and "rating" in columns and events["value"].values.has_nulls():
         # A view has no quantity and no rating, and is an event all the same.
         blank = columns["rating"].map(_is_blank).rows() & columns["event"].map(_is_blank).rows().not_()
         if blank.any():
@@ -61,7 +61,7 @@ class Interpreted:
 
     events: Events
     feedback: Feedback
-    guests: Events | None  # the order and the item of rows without a user
+    order_lines: Events | None
     options: ReadOptions
     reading: Reading
 
@@ -75,11 +75,10 @@ class Interpreted:
 
     def ratings(self) -> Ratings:
         """This uses the events up, to free their memory as it goes."""
-        lines = _order_lines(self.events, self.guests, self.feedback)
         schema = Schema.of(self.options)
         columns = schema.columns | self.reading.get("columns", {"item": "item", "rating": "rating"})
         ratings = Ratings.from_columns(self.events, self.feedback, replace(schema, columns=columns))
-        orders = None if lines is None else _orders(lines, ratings)
+        orders = None if self.order_lines is None else _orders(self.order_lines, ratings)
         ratings = replace(ratings, options=self.options, reading=self.reading, orders=orders)
         _note_merges(ratings)
         if len(ratings) == self.reading.get("unrated", 0):
@@ -94,10 +93,7 @@ def interpret(events: Events, options: ReadOptions, reading: Reading, name: str)
         raise SimfuseError(
             f"{option('feedback', 'explicit')} needs ratings; name their column with {option('rating_col')}."
         )
-    guests = None
-    if "order" in events and events["user"].count(events["user"].values.is_null()):
-        nameless = ~events["user"].present()
-        guests = {role: column.where(nameless) for role, column in events.items()}
+    lines = _order_lines(events) if "order" in events else None
     events = _usable(events, reading)
     if len(events["user"]) == 0:
         raise SimfuseError(
@@ -115,7 +111,7 @@ def interpret(events: Events, options: ReadOptions, reading: Reading, name: str)
         reading["returns"] = events["value"].count(events["value"].values < 0)
     if feedback == "implicit" and "event" in events and not options.event_weights:
         reading["notes"] += _unweighed_note(events["event"])
-    return Interpreted(events, feedback, guests, options, reading)
+    return Interpreted(events, feedback, lines, options, reading)
 
 
 def counted(number: int, noun: str) -> str:
@@ -200,23 +196,17 @@ def _unweighed_note(names: Coded) -> list[str]:
     return [f"Each of the events {shown} counts as 1; weigh them with {option('event_weights')}."]
 
 
-def _order_lines(events: Events, guests: Events | None, feedback: Feedback) -> pl.DataFrame | None:
-    """The order, user and item of each row that adds to an order."""
-    if "order" not in events:
-        return None
-    parts = []
-    for rows in filter(None, (events, guests)):
-        lines = pl.DataFrame({role: rows[role].rows() for role in ("order", "user", "item")})
-        adds = np.ones(len(lines), np.bool_) if "weight" not in rows else rows["weight"].floats() > 0
-        if feedback == "implicit" and "value" in rows:
-            adds &= ~(rows["value"].floats() <= 0)
-        parts.append(lines.filter(adds).drop_nulls(["order", "item"]))
-    return pl.concat(parts)
+def _order_lines(events: Events) -> Events:
+    """The order, user and item of each row that adds to an order. A guest's row has no user."""
+    adds = events["order"].present() & events["item"].present()
+    for name in events.keys() & {"value", "weight"}:
+        adds &= events[name].map(lambda values: values.fill_nan(1).fill_null(0)).floats() > 0
+    return {role: events[role].where(adds) for role in ("order", "user", "item")}
 
 
-def _orders(lines: pl.DataFrame, ratings: Ratings) -> Orders | None:
-    _, numbers = Ids.factorize(lines["order"])
-    users, items = ratings.users.locate(lines["user"]), ratings.items.locate(lines["item"])
+def _orders(lines: Events, ratings: Ratings) -> Orders | None:
+    _, numbers = lines["order"].factorize()
+    users, items = lines["user"].positions_in(ratings.users), lines["item"].positions_in(ratings.items)
     return Orders.of(numbers, users, items, len(ratings.items))
 
 

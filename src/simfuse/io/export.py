@@ -58,12 +58,12 @@ def _with_orders(events: pl.DataFrame, ratings: Ratings, orders: Orders) -> pl.D
             "order": numbers + 1,
         }
     )
-    adds = pl.col("item").is_not_null() if ratings.explicit else pl.col("value") > 0
+    adds = pl.col("value").fill_null(1) > 0
     events = events.with_columns(
         turn=pl.when(adds).then(adds.cum_sum().over("user", "item") - 1).cast(pl.Int64)
     )
     lines = lines.with_columns(turn=pl.int_range(pl.len()).over("user", "item"))
     events = events.join(lines, ["user", "item", "turn"], how="left", maintain_order="left")
     guests = lines.filter(pl.col("user").is_null())
-    guests = guests if ratings.explicit else guests.with_columns(value=pl.lit(1, pl.Float32))
+    guests = guests.with_columns(value=pl.lit(events["value"].max() if ratings.explicit else 1, pl.Float32))
     return pl.concat([events, guests], how="diagonal").drop("turn")

@@ -56,10 +56,11 @@ def schema_tree(schema: Schema) -> Tree:
 
 
 def recent_tree(recent: Recent) -> Tree:
+    hidden = set(recent.hidden.tolist())
     moved = [
         [user, list(pending.rows), sorted(map(list, pending.undone))]
         for user, pending in recent.events.items()
-        if pending.undone or any(row in recent.hidden for row in pending.rows)
+        if pending.undone or not hidden.isdisjoint(pending.rows)
     ]
     return {
         "events": recent.frame() if recent.events else None,

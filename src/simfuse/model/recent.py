@@ -200,7 +200,8 @@ class Recent:
 
     def forget(self, user: str) -> None:
         rows = self.pending(user).rows
-        self.forgotten.update(rows)
+        # The row of a visitor who was merged away still holds their id.
+        self.forgotten.update(row for row in (*rows, self.ratings.users.find(user)) if row >= 0)
         self._remove(user, rows)
 
     def undo(self, user: str, item: str) -> None:
