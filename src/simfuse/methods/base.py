@@ -35,7 +35,6 @@ class Method:
 
     lists_per_block: ClassVar[int] = 256
     answers_aims: ClassVar[bool] = False  # whether lists follow `histories.aim`
-    query_settings: ClassVar[tuple[str, ...]] = ()
 
     def __new__(cls, *_: Any, **chosen: Any) -> Self:
         if cls.__init__ is not Method.__init__ and "__dataclass_fields__" not in cls.__dict__:
