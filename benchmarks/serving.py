@@ -1,6 +1,7 @@
-"""The server under load, on loopback: `python -m benchmarks.serving [speed] [kills] [soak]`.
+"""The server under load, on loopback: `python -m benchmarks.serving [speed] [options] [kills] [soak]`.
 
-`speed` needs wrk, MovieLens 1M under SIMFUSE_DATA, and LensKit in the interpreter SIMFUSE_PEERS_PYTHON.
+`speed` and `options` need wrk and MovieLens 1M under SIMFUSE_DATA, and `speed` needs LensKit in
+the interpreter SIMFUSE_PEERS_PYTHON.
 """
 
 import json
@@ -21,10 +22,15 @@ from tests.serve.harness import PATIENCE, Server, mix, survive_kills, until
 SECONDS = 5
 CONNECTIONS = 32
 USERS = 6040
+KILLS = 20
+REFITS = 10
+CLIENTS, STEPS = 32, 25
+SERVERS = [("learned-fusion", 1), ("learned-fusion", 2), ("item-knn", 1)]  # and their workers
+OPTIONS = ["why=true", "context=1&context=2", "where=genres=Comedy", "variety=0.5"]
 
 # wrk has no fixed rate, so each connection pauses for an exponential time, which makes arrivals random.
 SCRIPT = """
-function request() return wrk.format("GET", "/recommend?n=10&user=" .. math.random(USERS)) end
+function request() return wrk.format("GET", "/recommend?n=10&" .. OPTION .. "user=" .. math.random(USERS)) end
 if PAUSE > 0 then function delay() return math.floor(0.5 - PAUSE * math.log(1 - math.random())) end end
 function done(summary, latency)
   local errors = 0
@@ -35,11 +41,12 @@ end
 """
 
 
-def load(url, rate=None):
+def load(url, rate=None, option=None):
     """Requests a second and milliseconds of latency: flat out, or at about `rate`."""
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         pause = 1000 * CONNECTIONS / rate - 1 if rate else 0
-        print(f"USERS, PAUSE = {USERS}, {pause}", SCRIPT, file=script, flush=True)
+        query = f"{option}&" if option else ""
+        print(f"USERS, PAUSE, OPTION = {USERS}, {pause}, '{query}'", SCRIPT, file=script, flush=True)
         command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", script.name, url]
         result = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     assert result["errors"] == 0
@@ -73,20 +80,39 @@ def measured(name, url, baseline=None):
     }
 
 
+@contextmanager
+def serving(model, workers):
+    data = movielens()
+    arguments = [data, "--items", data.with_name("movies.dat"), "--model", model, "--workers", workers]
+    with tempfile.TemporaryDirectory() as state, Server(state, *arguments) as server:
+        until(lambda: server.workers_ready() == workers)
+        yield server.url
+
+
+def movielens():
+    return Path(os.environ["SIMFUSE_DATA"], "ml-1m", "train.csv.gz")
+
+
 def speed():
     """Top 10 for random users of MovieLens 1M. The target is 3 times LensKit, with p99 under 10 ms at half load."""
-    data = Path(os.environ["SIMFUSE_DATA"], "ml-1m", "train.csv.gz")
-    with lenskit(data) as url:
+    with lenskit(movielens()) as url:
         yield (peer := measured("LensKit item-kNN", url))
-    for model, workers in [("learned-fusion", 1), ("learned-fusion", 2), ("item-knn", 1)]:
-        with (
-            tempfile.TemporaryDirectory() as state,
-            Server(
-                state, data, "--items", data.with_name("movies.dat"), "--model", model, "--workers", workers
-            ) as server,
-        ):
-            until(lambda: server.workers_ready() == workers)  # noqa: B023
-            yield measured(f"{model}, --workers {workers}", server.url, peer["requests/s"])
+    for model, workers in SERVERS:
+        with serving(model, workers) as url:
+            yield measured(f"{model}, --workers {workers}", url, peer["requests/s"])
+
+
+def options():
+    """The same with one option, on one worker of the default model. The target is at most twice a plain list."""
+    with serving("learned-fusion", 1) as url:
+        plain = load(url)["rate"]
+        for option in OPTIONS:
+            rate = load(url, option=option)["rate"]
+            yield {
+                "option": f"`{option}`",
+                "requests/s": round(rate),
+                "times a plain list": f"{plain / rate:.1f}",
+            }
 
 
 def kills():
@@ -94,20 +120,18 @@ def kills():
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "clicks.simfuse")
         sf.fit(samples.films(clicks=True)).save(model)
-        yield {
-            "kills": 20,
-            "acknowledged events, all found once": survive_kills(Path(folder, "state"), model, 20),
-        }
+        found = survive_kills(Path(folder, "state"), model, KILLS)
+        yield {"kills": KILLS, "acknowledged events, all found once": found}
 
 
 def soak():
     """32 clients mix reads and writes, with a refit in each round. Any error stops it."""
     with tempfile.TemporaryDirectory() as state, Server(state, samples.EXAMPLES / "films.csv") as server:
         requests = 0
-        for number in range(1, 11):
-            requests += mix(server, 32, 25, range(1, 61), seed=number)
+        for number in range(1, REFITS + 1):
+            requests += mix(server, CLIENTS, STEPS, range(1, 61), seed=number)
             yield {"refits": number, "requests": requests, "resident MB": round(server.memory() / 1e6)}
 
 
 if __name__ == "__main__":
-    print_tables(speed, kills, soak)
+    print_tables(speed, options, kills, soak)

@@ -115,11 +115,11 @@ def send_and_kill(server, events, period):
     return last, (len(events) - len(last)) / took
 
 
-def year(events=EVENTS, periods=PERIODS, *arguments):
+def year(events=EVENTS, periods=PERIODS):
     """A simulated year. After each period, nothing is lost or doubled, and the deleted are off the disk."""
     with tempfile.TemporaryDirectory() as folder:
         state, shop, days = Path(folder, "state"), Shop(events, Path(folder, "orders")), 365 / periods
-        command = [state, shop.folder, "--refit-after", 0, *arguments]
+        command = [state, shop.folder, "--refit-after", 0]
         server = Server(*command)
         try:
             for period in range(1, periods + 1):

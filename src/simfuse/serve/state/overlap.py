@@ -59,8 +59,8 @@ def superseded_ratings(logged: pl.DataFrame, old: pl.DataFrame, new: pl.DataFram
     """Marks the logged ratings that give way to `new`, since it has caught up with them or has changed the pair."""
     # A rating gives way only to a rating, a hide to a hide or an unhide, and so on.
     name = pl.col("event")
-    group = pl.when(name.is_in([*HIDES, "unhide"])).then(0).when(name.is_in(RETURNS)).then(1)
-    group = group.otherwise(2 + pl.col("value").is_null())
+    named = pl.when(name.is_in([*HIDES, "unhide"])).then(0).when(name.is_in(RETURNS)).then(1)
+    group = named.otherwise(2 + pl.col("value").is_null())
     pair = pl.struct(*_PAIR, group.alias("group")).hash()
     second = _SECOND if old["time"].count() and new["time"].count() else pl.lit(0).alias("second")
     logged, old, new = (
