@@ -1,6 +1,7 @@
 import pytest
 
-from simfuse.io import delimited, source
+from simfuse.errors import naming_flags
+from simfuse.io.formats import collect, source
 
 
 @pytest.fixture
@@ -15,14 +16,21 @@ def file(tmp_path):
     return write
 
 
+@pytest.fixture(autouse=True)
+def flags():
+    """Messages name flags, as on the command line."""
+    with naming_flags():
+        yield
+
+
 @pytest.fixture(params=["small", "large"])
 def either_size(request, monkeypatch):
-    """Runs a test twice: once as it is, and once through the kernels that scan large files."""
+    """Runs a test twice: once as it is, and once with its columns coded as those of a large file are."""
     if request.param == "large":
-        monkeypatch.setattr(delimited, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(collect, "_FEW_ROWS", 0)
 
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "_SMALL_BYTES", 0)
-    monkeypatch.setattr(source, "BLOCK_BYTES", 97)
+    monkeypatch.setattr(collect, "_FEW_ROWS", 0)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 997)

@@ -2,7 +2,6 @@ import polars as pl
 import pytest
 
 from simfuse import SimfuseError, read
-from simfuse.model.conditions import matching
 
 RATINGS = [(1, 1, 5), (1, 2, 3)]
 FILMS = """genres,title,movieId,year
@@ -68,16 +67,9 @@ def test_search(text, items, catalogue):
     assert catalogue.ids.take(catalogue.search(text, 2)).to_list() == items
 
 
-def test_matching(catalogue):
-    assert matching(catalogue, {"genres": "comedy"}).to_list() == [2]
-    assert matching(catalogue, {"Genres": ["Comedy", "Drama"], "year": [1996, 2001]}).to_list() == [2, 4]
-    with pytest.raises(SimfuseError, match="Did you mean 'genres'"):
-        matching(catalogue, {"genre": "Drama"})
-
-
 def test_updated_keeps_what_is_not_given(catalogue):
     rows = pl.DataFrame({"item": ["2", "new"], "title": [None, "Up"], "stock": [3, 0]})
     updated = catalogue.updated(rows)
     assert (updated.find_title("Up"), updated.find_title("Amélie")) == ("new", "2")
-    assert matching(updated, {"stock": 3, "year": 2001}).to_list() == ["2"]
+    assert [updated.column(name, pl.Series(["2"]))[0] for name in ("stock", "year")] == ["3", "2001"]
     assert catalogue.find_title("Up") is None

@@ -19,7 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simfuse import SimfuseError, read
-from simfuse.io import delimited, frames, limits, source
+from simfuse.io import limits
+from simfuse.io.formats import delimited, source
 
 pytestmark = pytest.mark.usefixtures("either_size")
 
@@ -156,7 +157,7 @@ def test_two_sheets_of_tables_need_a_choice(tmp_path):
         ("", "no rows"),
         ("user,item,rating\n", "no rows"),
         (TEXT + "cy,Up, Up,4\n", "line 5: there are 4 fields"),
-        (TEXT + 'cy,"Up,4\ndee,1,2\n', "line 5: a quote"),
+        (TEXT + 'cy,"Up\ndee,1,2\n', "line 5: a quote"),
         (TEXT + "cy,1,great\n", "line 5, column 'rating': 'great'"),
         (TEXT.replace("ana", '"a\nna"') + "\ncy,1,inf\n", "line 7, column 'rating': 'inf'"),
         ("user,isbn\n1,9.78014E+12\n", "rounded"),
@@ -236,14 +237,14 @@ def test_random_ratings_in_random_dialects_come_back(
         assert {(str(user), str(item)): value for user, item, value in rows(io.BytesIO(content))} == ratings
 
 
-def test_the_kernels_read_a_regular_file_alone(file, tiny_blocks):
+def test_polars_reads_a_regular_file_alone(file, tiny_blocks):
     random = np.random.default_rng(0)
     users = [
         f"{'u' * (n % 23)}{n}" + '\n,"x' * (n % 5 == 0) for n in random.integers(3000, size=4000).tolist()
     ]
     frame = pl.DataFrame({"user": users, "item": range(4000), "rating": random.normal(size=4000).round(4)})
     frame = frame.with_columns(time=pl.from_epoch(1_700_000_000 + pl.col("item") * 3601))
-    with patch.object(delimited.Delimited, "_batches", side_effect=AssertionError):
+    with patch.object(delimited.Delimited, "_fitted", side_effect=AssertionError):
         assert rows(file(frame.write_csv(line_terminator="\r\n"))) == rows(frame)
 
 
@@ -257,8 +258,7 @@ def test_an_id_unlike_the_first_thousand_keeps_its_spelling(late, file):
 
 
 @pytest.mark.parametrize("odd", ['"quoted"', " padded ", "two\nlines", "old\rMac"])
-def test_a_long_frame_keeps_its_text(odd, monkeypatch):
-    monkeypatch.setattr(frames, "_MANY_ROWS", 0)
+def test_a_long_frame_keeps_its_text(odd):
     frame = pl.DataFrame(
         {"user": ["a", odd, None, ""], "item": pl.Series(list("xyzz"), dtype=pl.Categorical)}
     )

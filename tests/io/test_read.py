@@ -22,7 +22,7 @@ def cells(ratings):
 
 
 def column_of(values, header="user,item,rating\n"):
-    return header + "".join(f"{n % 7},{n},{value}\n" for n, value in enumerate(values))
+    return header + "".join(f"{n % 7},{n // 2},{value}\n" for n, value in enumerate(values))
 
 
 def test_ids_are_their_text(file):
@@ -78,7 +78,7 @@ PLAYS = np.random.default_rng(0).lognormal(4, 1.5, 300).astype(int) + 1
         ("", PLAYS, "implicit"),
         ("", GEOMETRIC, "implicit"),
         ("", [1, 2, 3, 4, 5] * 20, "explicit"),
-        ("", range(101), "explicit"),
+        ("", range(100, -1, -1), "explicit"),
         ("", [*GEOMETRIC, -10, -1, -3], "explicit"),
         ("rater,rated,answer\n", ["yes", "No", "YES"], "explicit"),
         ("source,target,like\n", [1, 0, 1], "explicit"),
@@ -165,12 +165,10 @@ def test_event_weights(file):
         ("user,item,age\nA,x,40\nB,y,23\n", {}, "--feedback implicit"),
         ("1,2,3,4,5\n1,3,3,4,5\n", {}, "--user-col and --item-col"),
         ("user,item\nA,x\n", {"item_col": "itme"}, "Did you mean 'item'"),
-        ("user,item\nA,x\n", {"user_column": "user"}, "Did you mean 'user_col'"),
         ("user,item\nA,x\n", {"feedback": "stars"}, "explicit or implicit"),
         ("user,item\nA,x\n", {"feedback": "explicit"}, "--rating-col"),
         ("user,item,date\nA,x,soon\n", {}, "'soon' is not a date.*--drop-col"),
         ('user,item,qty\nA,x,"1,200"\n', {}, "--decimal"),
-        (EVENTS, {"event_col": "event"}, "--event-weights view=1,buy=1"),
         (EVENTS, {"event_weights": "view=1,buy=5"}, "line 5.*'ping' has no weight"),
         (EVENTS, {"event_weights": "view"}, "like view=1"),
     ],

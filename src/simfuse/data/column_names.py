@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
+from functools import lru_cache
+
+_ID_ENDINGS = ("id", "idx", "index", "no", "nr", "num", "number", "code", "key", "uuid", "guid", "hash")
 
 
-def _ids(words: str) -> frozenset[str]:
-    endings = ("", "id", "idx", "index", "no", "nr", "num", "number", "code", "key", "uuid")
+def _ids(nouns: str) -> frozenset[str]:
+    endings = ("", "s", "ids", "sid", *_ID_ENDINGS)
     return frozenset(
-        name for word in words.split() for name in (*(word + end for end in endings), "id" + word, word + "s")
+        name for noun in nouns.split() for name in (*(noun + end for end in endings), "id" + noun)
     )
 
 
@@ -17,7 +20,7 @@ def _names(words: str) -> frozenset[str]:
 
 USERS = _ids(
     "user customer cust client member visitor reviewer rater reader viewer listener buyer shopper player "
-    "student person subscriber critic liker voter mentor sender follower usuario utilisateur benutzer kunde"
+    "household student person subscriber critic liker voter mentor sender follower usuario utilisateur benutzer kunde"
 ) | _names("uid iduser")
 ITEMS = _ids(
     "item movie film product article book song track artist album game anime business restaurant place venue "
@@ -27,6 +30,7 @@ ITEMS = _ids(
 _VAGUE_ITEMS = _names("content place stock post posts show job business")
 TITLES = _names(
     "title name itemname itemtitle movietitle moviename filmtitle productname producttitle booktitle "
+    "gametitle songtitle tracktitle articletitle videotitle coursetitle coursename filmname bookname "
     "trackname songname artistname gamename lineitemname titel titre titulo"
 )
 DESCRIPTIONS = _names("description productdescription itemdescription label")
@@ -42,7 +46,15 @@ STRENGTHS = _names(
     "quantite"
 )
 VALUES = _names("value weight label liked response feedback")  # their look says which kind they are
-EVENTS = _names("event eventtype eventname action actiontype behavior behaviour behaviortype interaction")
+LOOSE_VALUES = _names("note label feedback response value")  # these may hold something else
+EVENTS = frozenset(
+    noun + ending
+    for noun in ("event", "action", "behavior", "behaviour", "interaction", "activity")
+    for ending in ("", "type", "name")
+) | _names("feedbacktype")
+PEOPLE = _names("username customername customeremail useremail email emailaddress login") | _ids(
+    "anonymous userpseudo distinct cookie"
+) - _names("anonymous distinct cookie cookies")
 TIMES = _names(
     "timestamp ts datetime unixtime unixtimestamp unixreviewtime epoch eventtime eventtimestamp createdat "
     "ratedat timestampms"
@@ -56,8 +68,10 @@ DATES = _names(
 ROLES: dict[str, tuple[frozenset[str], ...]] = {
     "user": (
         USERS,
-        _names("username customername customeremail email login from fromid source sourceid src user1 usera"),
+        PEOPLE,
+        _names("from fromid sourceid src user1 usera"),
         _ids("session order invoice basket transaction receipt playlist"),
+        _names("source"),
     ),
     "item": (
         ITEMS - _VAGUE_ITEMS,
@@ -83,18 +97,78 @@ TELLING = (
     | _ids("item movie film product sku isbn")
     | {name for name in KNOWN if name.endswith("id")}
 )
-TELLING |= ROLES["user"][1] | _names("asin rating quantity timestamp date")
+TELLING |= PEOPLE | ROLES["user"][2] | _names("source asin rating quantity timestamp date")
+
+# Single words, to be looked for inside names.
+KINDS = _names("type kind category feedback")
+TIME_WORDS = _names("time date timestamp datetime ts dt dat at epoch utc when created")
+EVENT_TIMES = _names("created event order purchase purchased transaction placed occurred timestamp")
+OTHER_TIMES = _names(
+    "birth birthday birthdate dob born signup registered registration joined since release released published "
+    "expiry expires expiration"
+)
+MEASURES = _names(
+    "price cost amount total tax discount fee revenue shipping weight size day dow week month hour year quarter "
+    "position number no num line level age gender channel store latitude longitude"
+)
+# Single words, to be looked for inside cells.
+EVENT_WORDS = _names(
+    "view viewed views pv pageview click clicked clk cart addtocart buy bought purchase purchased pay checkout "
+    "transaction fav favorite favourite wishlist play played like dislike share skip impression refund"
+)
+_ASIDES = r"\(.*?\)|\[.*?\]"
+_FILLERS = _names("unique hashed external")
+_ID_WORDS = _names("sku asin isbn ean upc email username")
+
+
+@lru_cache(maxsize=4096)
+def rank(role: str, name: str) -> int | None:
+    """How likely a name is for a role, from 0, the likeliest. An odd rank is a match on a part of the name.
+
+    `Lineitem sku`, `Email (Billing)` and `properties.rating` match by a part. `new_customer` does not.
+    """
+    whole = {key(name), "".join(word for word in words(name) if word not in _FILLERS)}
+    own = words(re.sub(_ASIDES, "", name).rpartition(".")[2])
+    parts = {"".join(own)} - {"title", "name"}
+    if role in ("user", "item", "order") and own and (own[-1] in _ID_ENDINGS or own[-1] in _ID_WORDS):
+        every = words(re.sub(_ASIDES, "", name))
+        parts |= {"".join(every[first:]) for first in range(len(every))}
+    for tier, names in enumerate(ROLES[role]):
+        if whole & names or parts & names:
+            return 2 * tier + (not whole & names)
+    return None
+
+
+def last_peer_rank(role: str) -> int:
+    """Columns up to this rank name the same thing in other ways, so that a fuller one can stand in."""
+    tier = {"user": PEOPLE, "item": TITLES - {"name"}, "time": DATES}.get(role)
+    return 0 if tier is None else 2 * ROLES[role].index(tier) + 1
+
+
+def is_plural(name: str) -> bool:
+    """Whether a name such as `items` or `product_ids` promises a list."""
+    last = "".join(words(name)[-1:])
+    return last in ("list", "basket", "cart", "sequence", "history", "ids") or (
+        last.endswith("s") and last[:-1] in ITEMS | TITLES
+    )
 
 
 def kind_of_value(name: str) -> str | None:
     """Whether a name such as `my_rating` or `NumPlays` speaks of a "rating" or of a "strength"."""
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)} | {key(name)}
-    if words & STRENGTHS or words & {"seconds", "duration", "watched", "played", "listened", "orders"}:
+    parts = {*words(name), key(name)}
+    if parts & STRENGTHS or parts & {"seconds", "duration", "watched", "played", "listened", "orders"}:
         return "strength"
-    averaged = words & {"avg", "average", "mean", "imdb", "id", "date", "time"}
-    return "rating" if key(name) in RATINGS or (words & {"rating", "stars"} and not averaged) else None
+    averaged = parts & {"avg", "average", "mean", "imdb", "id", "date", "time"}
+    return "rating" if key(name) in RATINGS or (parts & {"rating", "stars"} and not averaged) else None
 
 
+def words(name: str) -> list[str]:
+    """`lineItem_SKU2` is line, item, sku and 2."""
+    plain = re.sub(r":(token|float)\w*$|[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
+    return [word.lower() for word in re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", plain)]
+
+
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """`Customer ID`, `customer_id` and RecBole's `customer_id:token` are all `customerid`."""
     plain = unicodedata.normalize("NFKD", name).casefold()

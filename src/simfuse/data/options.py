@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from os import PathLike
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, ClassVar, Literal, get_args, get_origin
 
-from simfuse.errors import SimfuseError, did_you_mean
+from simfuse.errors import SimfuseError, did_you_mean, option
 
 
 def _option(description: str, metavar: str | None = "NAME") -> Any:
@@ -15,6 +15,8 @@ def _option(description: str, metavar: str | None = "NAME") -> Any:
 @dataclass(frozen=True)
 class ReadOptions:
     """Every field is None, text or a list of text, so the model file can hold them."""
+
+    HELP_PANEL: ClassVar[str] = "Reading the data"
 
     items: str | None = _option("A file of titles and other attributes of the items.", "FILE")
     user_col: str | None = _option("The user column, by name or by number from 1.")
@@ -26,7 +28,14 @@ class ReadOptions:
     event_col: str | None = _option("The column that says what kind of event a row is.")
     event_weights: str | None = _option("The strength of each event: view=1,cart=3,buy=5.", "WEIGHTS")
     drop_col: list[str] | None = _option("Leave this column out. Repeats.")
-    ignore_items: str | None = _option("A file of items to leave out of the data, such as postage.", "FILE")
+    ignore_items: list[str] | str | None = field(  # a file until it is read, and then its ids
+        default=None,
+        metadata={
+            "help": "A file of items to leave out, such as postage.",
+            "metavar": "FILE",
+            "flag_type": str,
+        },
+    )
     feedback: Literal["explicit", "implicit"] | None = _option(
         "Whether values are ratings or strengths.", None
     )
@@ -47,21 +56,17 @@ class ReadOptions:
     @classmethod
     def of(cls, **given: Any) -> "ReadOptions":
         """From Python's natural values, such as `missing=99` or `event_weights={"view": 1}`."""
-        kinds = {option.name: get_args(option.type)[0] for option in fields(cls)}
-        for name in given.keys() - kinds.keys():
-            raise SimfuseError(f"There is no reading option {name!r}.{did_you_mean(name, kinds)}")
+        kinds = {setting.name: get_args(setting.type)[0] for setting in fields(cls)}
+        if unknown := sorted(given.keys() - kinds.keys()):
+            raise SimfuseError(f"There is no reading option {unknown[0]!r}.{did_you_mean(unknown[0], kinds)}")
         return cls(
             **{name: _plain(name, kinds[name], value) for name, value in given.items() if value is not None}
         )
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _plain(name: str, kind: Any, value: Any) -> Any:
-    if name == "ignore_items" and not isinstance(value, str | PathLike):
-        return [str(one) for one in value]
+    if name == "ignore_items" and isinstance(value, str | PathLike):
+        return str(value)
     if get_origin(kind) is list:
         several = isinstance(value, Iterable) and not isinstance(value, str)
         return [str(one) for one in (value if several else [value])] or None
@@ -70,5 +75,5 @@ def _plain(name: str, kind: Any, value: Any) -> Any:
     if isinstance(value, bool):
         value = "yes" if value else "no"
     if get_origin(kind) is Literal and value not in get_args(kind):
-        raise SimfuseError(f"{flag(name)} must be {' or '.join(get_args(kind))}, not {value!r}.")
+        raise SimfuseError(f"{option(name)} must be {' or '.join(get_args(kind))}, not {value!r}.")
     return str(value)

@@ -1,16 +1,28 @@
-"""Which column is the user, the item, the rating and the time."""
+"""Which column is the user, the item, the rating, the time, the event and the order.
 
-from collections.abc import Iterable
+Options come first, then names, with the contents breaking ties, and last the contents and the order alone.
+Where two readings remain plausible, the error names the option that settles it.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 from simfuse.data import column_names
+from simfuse.data.column_names import key
 from simfuse.data.options import ReadOptions
-from simfuse.errors import SimfuseError
-from simfuse.io.table import Table, is_date, is_number
-from simfuse.io.values import ANSWERS, BLANKS
+from simfuse.errors import SimfuseError, option
+from simfuse.io.contents import Contents
+from simfuse.io.formats.layout import ENOUGH_ROWS, extent
+from simfuse.io.table import Table
+from simfuse.io.values import is_number
 
 Roles = dict[str, int]
 ROLES = ("user", "item", "rating", "time", "event", "order", "title")
-_WIDE_ADVICE = "give --wide users or --wide items, for what its rows are"
+
+_FEW_VALUES = 5  # as a scale of stars has
+_MOST_EVENTS = 50
+_MOST_NAMED = 12  # columns in a message
 
 
 def named_columns(options: ReadOptions) -> dict[str, str]:
@@ -24,151 +36,444 @@ def kept_columns(table: Table, options: ReadOptions) -> list[int]:
 
 def by_name(table: Table, role: str, free: Iterable[int]) -> int | None:
     """The column with this role's likeliest name. Two that are equally likely are an error."""
-    keys = {column: column_names.key(table.names[column]) for column in free} if table.has_header else {}
-    for tier in column_names.ROLES[role]:
-        found = [column for column, key in keys.items() if key in tier]
-        # Beside `product_id`, a column `product` holds its name.
-        found = [
-            at for at in found if not any(keys[to] in (keys[at] + "id", keys[at] + "code") for to in found)
-        ]
-        found = [column for column in found if any(table.cells(column))] or found
-        if len(found) > 1:
-            choices = " or ".join(map(table.label, found))
-            raise SimfuseError(f"In {table.name}, the {role} could be {choices}; choose with --{role}-col.")
-        if found:
-            return found[0]
-    return None
+    return ColumnChoice(table, ReadOptions()).by_name(role, list(free))
 
 
-def find_roles(table: Table, options: ReadOptions) -> Roles:
-    """The columns of a file that has a row for each rating or event."""
-    roles = {role: table.find(name, f"{role}_col") for role, name in named_columns(options).items()}
-    if len({column for role, column in roles.items() if role != "title"}) < len(roles.keys() - {"title"}):
-        raise SimfuseError("Two of the --...-col options name the same column; give each its own.")
-    free = [column for column in kept_columns(table, options) if column not in roles.values()]
+class ColumnChoice:
+    """The roles of the columns of a table that has a row for each rating or event."""
 
-    def assign(role: str, column: int | None) -> None:
-        if column is not None:
-            roles[role] = column
-            free.remove(column)
+    def __init__(self, table: Table, options: ReadOptions, held_out: bool = False) -> None:
+        """Rows that are `held_out` for a test may have one row a user, so that users look like row numbers."""
+        self.roles: Roles = {}
+        self.guessed: list[str] = []  # the axes that were taken by position
+        self.row_numbers: list[int] = []
+        self._table, self._options, self._held_out = table, options, held_out
+        self._free = kept_columns(table, options)
+        self._contents: Callable[[int], Contents] = cache(partial(Contents, table))
 
-    for role in ("user", "item", "rating", "time", "event", "order"):
-        if role not in roles:
-            assign(role, by_name(table, role, _candidates(table, role, free, options)))
-    if "item" not in roles and "title" in roles:
-        roles["item"] = roles["title"]
-    if "rating" not in roles and table.has_header:
-        kinds = ("strength",) if options.event_weights else ("strength", "rating")
-        hinted = [
-            at
-            for at in free
-            if column_names.kind_of_value(table.names[at]) in kinds and _holds_values(table.cells(at))
-        ]
-        assign("rating", hinted[0] if len(hinted) == 1 else None)
-    unnamed = [role for role in ("user", "item") if role not in roles]
-    if not (options.user_col and options.item_col) and _looks_wide(
-        table, options, free[: len(unnamed)], roles
-    ):
-        raise SimfuseError(
-            f"{table.name} looks like a matrix: {_WIDE_ADVICE}, or else name --user-col and --item-col."
+    def choose(self) -> Roles:
+        self._take_stated()
+        for role in ("user", "item", "rating", "time"):
+            if role not in self.roles:
+                self._assign(role, self.by_name(role, self._candidates(role)))
+        if "item" not in self.roles and "title" in self.roles:
+            self.roles["item"] = self.roles["title"]
+        if "user" not in self.roles and "order" in self.roles:
+            self.roles["user"] = self.roles.pop("order")
+        if "rating" not in self.roles:
+            self._assign("rating", self._hinted_rating())
+        self.guessed = [axis for axis in ("user", "item") if axis not in self.roles]
+        self._refuse_other_layouts()
+        if "event" not in self.roles and len(self._free) > len(self.guessed):
+            self._assign("event", self._named_event())
+        self._guess_ids()
+        in_order = bool(self.guessed) or not self._table.has_header
+        if "time" not in self.roles:
+            self._assign("time", self._unnamed_time(in_order))
+        if "order" not in self.roles:
+            self._assign("order", self._named_order())
+        if in_order:
+            self._guess_the_rest()
+        elif "rating" not in self.roles:
+            self._refuse_possible_ratings(self._free)
+        self.roles = {role: self.roles[role] for role in ROLES if role in self.roles}
+        return self.roles
+
+    def notes(self) -> list[str]:
+        """The choices that the columns' names do not make plain, and what was left out."""
+        table, notes = self._table, []
+        plain = table.has_header and all(
+            role != "title" and key(table.names[column]) in column_names.KNOWN
+            for role, column in self.roles.items()
         )
-    if unnamed:
-        _check_order_settles(table, unnamed, free, roles)
-        for role in unnamed:
-            assign(role, free[0])
-    in_order = bool(unnamed) or not table.has_header
-    if "time" not in roles:
-        times = [column for column in free if _holds_times(table.cells(column), bare=in_order)]
-        dated = not any(_numbers(table.cells(column)) for column in times)
-        assign("time", times[0] if len(times) == 1 and (in_order or len(free) == 1 or dated) else None)
-    if "rating" not in roles and not options.event_weights:
-        assign("rating", _unnamed_rating(table, free, options, in_order))
-    return {role: roles[role] for role in ROLES if role in roles}
-
-
-def _candidates(table: Table, role: str, free: list[int], options: ReadOptions) -> list[int]:
-    keys = {column: column_names.key(table.names[column]) for column in free}
-    if role == "time":  # a time of day orders nothing without its date
-        return [column for column in free if not all(":" in cell[:3] for cell in table.cells(column) if cell)]
-    if role != "rating":
-        return free
-    strengths = [column for column in free if keys[column] in column_names.STRENGTHS]
-    if options.event_weights or (strengths and options.feedback == "implicit"):
-        return strengths
-    # A `note` or a `label` may be prose.
-    loose = {"note", "label", "feedback", "response", "value"}
-    return [column for column in free if keys[column] not in loose or _holds_values(table.cells(column))]
-
-
-def _check_order_settles(table: Table, unnamed: list[str], free: list[int], roles: Roles) -> None:
-    """Columns are taken in order only if that cannot be a misreading of a wider table."""
-    flags = " and ".join(f"--{role}-col" for role in unnamed)
-    if len(free) < len(unnamed):
-        raise SimfuseError(f"{table.name} needs a user column and an item column; check its --separator.")
-    others = [at for at in free[len(unnamed) :] if not _holds_times(table.cells(at), bare=True)]
-    if len(others) > (0 if table.has_header and "rating" in roles else 1):
-        columns = ", ".join(map(table.label, table.columns[:12])) + ", …" * (len(table.columns) > 12)
-        raise SimfuseError(
-            f"Cannot tell which column of {table.name} ({columns}) is the {' and which the '.join(unnamed)}: "
-            f"name {flags}, or if it is a matrix, {_WIDE_ADVICE}."
-        )
-
-
-def _looks_wide(table: Table, options: ReadOptions, guessed: list[int], roles: Roles) -> bool:
-    """Whether the first column could label the rows, and what passes for ids could be ratings."""
-    first, *others = kept_columns(table, options) or [0]
-    labels = table.cells(first)
-    distinct = len(set(labels)) == len(labels)
-    if len(others) < 2 or ("rating" in roles and not (guessed and table.has_header)):
-        return False
-    if table.has_header:
-        if guessed:
-            return distinct and any(_holds_values(table.cells(at), 100) for at in guessed if at != first)
-        return distinct and all(_holds_values(table.cells(column), 10) for column in others)
-    if not labels[0] or column_names.key(labels[0]) in column_names.KNOWN:  # a corner, and numbers for names
-        return distinct
-    worded = distinct and len(labels) > 2 and not any(map(is_number, labels))
-    columns = (table.cells(column) for column in guessed)
-    return any(_holds_stars(cells[1:]) and (worded or "" in cells) for cells in columns)
-
-
-def _unnamed_rating(table: Table, free: list[int], options: ReadOptions, in_order: bool) -> int | None:
-    if in_order and len(free) == 1:
-        return free[0] if options.feedback != "implicit" or _holds_values(table.cells(free[0])) else None
-    for column in free:
-        key, cells = column_names.key(table.names[column]), table.cells(column)
-        if options.feedback == "implicit" or not key or key in column_names.KNOWN or key.endswith("id"):
-            continue
-        if _holds_stars(cells) or (len(free) == 1 and len(set(_numbers(cells) or ())) > 1):
-            raise SimfuseError(
-                f"Column {table.label(column)} of {table.name} could hold ratings or strengths: name it with "
-                "--rating-col, or give --feedback implicit to count each row as one event."
+        if not plain or len(self.roles) < len(table.columns):
+            found = ", ".join(f"{table.label(column)} as the {role}" for role, column in self.roles.items())
+            notes.append(f"Read column {found}.")
+        if self.row_numbers:
+            notes.append(f"Left out column {self._labels(self.row_numbers)}, which only numbers the rows.")
+        dates = [at for at in self._free if "time" not in self.roles and self._contents(at).holds_dates]
+        if dates:
+            notes.append(
+                f"Left out the dates in column {self._labels(dates)}; {option('time_col')} names the time."
             )
-    return None
+        numeric = [
+            at
+            for at in self._free
+            if any(map(is_number, self._contents(at).distinct))
+            and self._contents(at).numbers
+            and not self._has_id_name(at)
+        ]
+        if numeric:
+            advice = "" if "rating" in self.roles else f"; {option('rating_col')} names ratings or strengths"
+            notes.append(f"Left out the numbers in column {self._labels(numeric)}{advice}.")
+        return notes
 
-
-def _numbers(cells: list[str]) -> list[float] | None:
-    """The values of a column, or None if it holds words."""
-    filled = [ANSWERS.get(cell.lower(), cell) for cell in cells if cell.lower() not in BLANKS]
-    return [float(cell.replace(",", ".")) for cell in filled] if all(map(is_number, filled)) else None
-
-
-def _holds_values(cells: list[str], largest: float = float("inf")) -> bool:
-    numbers = _numbers(cells)
-    return numbers is not None and all(abs(number) <= largest for number in numbers)
-
-
-def _holds_stars(cells: list[str]) -> bool:
-    return _holds_values(cells, 10) and len(set(_numbers(cells) or ())) > 1
-
-
-def _holds_times(cells: list[str], bare: bool) -> bool:
-    """Dates, or numbers that can only be epoch times. `bare` allows any since 1973."""
-    filled = [cell for cell in cells if cell.lower() not in BLANKS]
-    if numbers := _numbers(filled):
-        spans = (
-            [(1e8, 5e9), (1e11, 5e12), (1e14, 5e15), (1e17, 5e18)] if bare else [(8e8, 2.2e9), (8e11, 2.2e12)]
+    def doubt(self, problem: str) -> SimfuseError:
+        """An error that says how to settle a guess at the users and items."""
+        table = self._table
+        options = " and ".join(option(f"{axis}_col") for axis in self.guessed)
+        return SimfuseError(
+            f"Cannot tell which column of {table.name} ({self._labels(table.columns)}) is the "
+            f"{' and which the '.join(self.guessed)}: {problem}. Name {options}, or if it is a matrix, "
+            f"{_wide_advice()}, or if each line lists items, {_rows_advice()}."
         )
-        middle = sorted(numbers)[len(numbers) // 2]
-        return any(low <= middle < high for low, high in spans)
-    return bool(filled) and 2 * sum(is_date(cell) is not None for cell in filled) > len(filled)
+
+    def _assign(self, role: str, column: int | None) -> None:
+        if column is not None:
+            self.roles[role] = column
+            self._free.remove(column)
+
+    def _take_stated(self) -> None:
+        for role, name in named_columns(self._options).items():
+            self.roles[role] = self._table.find(name, f"{role}_col")
+        if self.roles.get("order", -1) == self.roles.get("user"):
+            del self.roles["order"]  # the users are the baskets already
+        own = [column for role, column in self.roles.items() if role != "title"]
+        if len(set(own)) < len(own):
+            raise SimfuseError("Two of the options name the same column; give each its own.")
+        self._free = [column for column in self._free if column not in self.roles.values()]
+
+    def _labels(self, columns: list[int]) -> str:
+        return ", ".join(map(self._table.label, columns[:_MOST_NAMED])) + ", …" * (len(columns) > _MOST_NAMED)
+
+    def _key(self, column: int) -> str:
+        return key(self._table.names[column]) if self._table.has_header else ""
+
+    def _words(self, column: int) -> set[str]:
+        return set(column_names.words(self._table.names[column])) if self._table.has_header else set()
+
+    def _has_id_name(self, column: int) -> bool:
+        return self._key(column).endswith("id")
+
+    # By name
+
+    def by_name(self, role: str, columns: list[int]) -> int | None:
+        ranks = self._ranks(role, columns)
+        while ranks:
+            best = [column for column, rank in ranks.items() if rank == min(ranks.values())]
+            losers = [column for column in best if self._loses(role, column, ranks)]
+            if not losers:
+                return self._break_tie(role, best)
+            del ranks[losers[-1]]
+        return None
+
+    def _ranks(self, role: str, columns: list[int]) -> dict[int, int]:
+        names = self._table.names if self._table.has_header else ()
+        ranks = {at: column_names.rank(role, names[at]) for at in columns if names}
+        return {column: rank for column, rank in ranks.items() if rank is not None}
+
+    def _loses(self, role: str, column: int, ranks: dict[int, int]) -> bool:
+        """Whether the contents rule a column out in favour of a rival, whose name may be less likely."""
+        rivals = [at for at in ranks if at != column]
+        if not rivals:
+            return False
+        contents = self._contents(column)
+        if contents.filled_share == 0:
+            return True
+        # An order is no stand-in for a person, even where most rows have no person.
+        peers = [at for at in rivals if ranks[at] <= max(ranks[column], column_names.last_peer_rank(role))]
+        fuller = (self._contents(at) for at in peers)
+        if any(2 * contents.filled_share < other.filled_share and not other.is_constant for other in fuller):
+            return True
+        if role not in ("user", "item"):
+            return False
+        if ranks[column] % 2 and contents.is_constant:  # only a part of its name matched
+            return True
+        if any(contents.mirrors(self._contents(at)) for at in peers):
+            return False
+        return role == "item" and bool(peers) and self._numbers_lines(column)
+
+    def _numbers_lines(self, column: int) -> bool:
+        """Whether it counts the lines of the table, or of each order."""
+        contents = self._contents(column)
+        if contents.counts_rows:
+            return contents.never_repeats
+        if contents.cells[:1] not in (["0"], ["1"]):
+            return False
+        return any(contents.counts_within(self._contents(at)) for at in self._table.columns if at != column)
+
+    def _break_tie(self, role: str, tied: list[int]) -> int:
+        keys = {self._key(column) for column in tied}
+        orders = [self._contents(at) for at in self._ranks("order", self._table.columns) if at not in tied]
+        weaknesses: list[Callable[[int], bool]] = [
+            # Beside `product_id`, a column `product` holds its name.
+            lambda at: bool(keys & {self._key(at) + "id", self._key(at) + "code"}),
+            lambda at: self._contents(at).is_constant,
+        ]
+        if role == "user":  # some shops make a new customer id for each order
+            weaknesses.append(lambda at: any(self._contents(at).mirrors(order) for order in orders))
+        if role in ("user", "item") and len(self._table.rows) >= ENOUGH_ROWS:
+            weaknesses.append(lambda at: self._contents(at).never_repeats)
+        for is_weak in weaknesses:
+            if len(tied) > 1:
+                tied = [column for column in tied if not is_weak(column)] or tied
+        first, *others = tied
+        if role == "item":
+            others = [at for at in others if not self._contents(at).mirrors(self._contents(first))]
+        if others:
+            choices = " or ".join(map(self._table.label, tied))
+            raise SimfuseError(
+                f"In {self._table.name}, the {role} could be {choices}; choose with {option(f'{role}_col')}."
+            )
+        return first
+
+    def _candidates(self, role: str) -> list[int]:
+        named = list(self._ranks(role, self._free))
+        if role == "time":  # a time of day orders nothing without its date
+            return [at for at in named if not all(":" in cell[:3] for cell in self._contents(at).filled)]
+        if role != "rating":
+            return named
+        strengths = [at for at in named if column_names.kind_of_value(self._table.names[at]) == "strength"]
+        if self._options.event_weights or (strengths and self._options.feedback == "implicit"):
+            return strengths
+        return [
+            at for at in named if self._key(at) not in column_names.LOOSE_VALUES or self._holds_signal(at)
+        ]
+
+    def _holds_signal(self, column: int) -> bool:
+        """A `note` or a `label` may be prose, and a `value` may be unused."""
+        contents = self._contents(column)
+        return contents.holds_values() and not (not any(contents.numbers or ()) and contents.is_constant)
+
+    def _hinted_rating(self) -> int | None:
+        """The one column with a name such as `my_rating` or `NumPlays`."""
+        kinds = ("strength",) if self._options.event_weights else ("strength", "rating")
+        hinted = [
+            column
+            for column in (self._free if self._table.has_header else ())
+            if column_names.kind_of_value(self._table.names[column]) in kinds
+            and self._contents(column).holds_values()
+            and not (len(self._free) > 1 and self._is_attribute(column))
+        ]
+        return hinted[0] if len(hinted) == 1 else None
+
+    def _is_attribute(self, column: int) -> bool:
+        """Whether it describes the user or the item, as an age or a category does, and not the row."""
+        contents = self._contents(column)
+        axes = [self._contents(self.roles[axis]) for axis in ("user", "item") if axis in self.roles]
+        return len(contents.distinct) > 1 and any(map(contents.follows_from, axes))
+
+    def _named_event(self) -> int | None:
+        if self._options.event_weights and (named := self.by_name("event", self._free)) is not None:
+            return named
+        ranks = self._ranks("event", self._free)
+        named_so = [at for at in ranks if 0 < len(self._contents(at).distinct) <= _MOST_EVENTS]
+        if named_so:
+            return min(named_so, key=lambda at: (not self._contents(at).names_events, ranks[at]))
+        vague = [at for at in self._free if self._words(at) & column_names.KINDS]
+        return next((at for at in vague if self._contents(at).names_events), None)
+
+    def _named_order(self) -> int | None:
+        """An order belongs to one user, unlike a place in a sequence, which may also be called `order`."""
+        users = self._contents(self.roles["user"])
+        ranks = self._ranks("order", self._free)
+        for column in self._free:  # as in #1001, whatever the column is called
+            cells = self._table.cells(column)
+            if self._table.has_header and all(re.fullmatch(r"#\w*\d+", cell) for cell in cells):
+                ranks.setdefault(column, len(column_names.ROLES["order"]) * 2)
+        fitting = [
+            column
+            for column in sorted(ranks, key=ranks.__getitem__)
+            if 2 * self._contents(column).filled_share > 1
+            and not self._numbers_lines(column)
+            and users.follows_from(self._contents(column), least_repeats=0)
+        ]
+        return next(iter(fitting), None)
+
+    # By contents and position
+
+    def _refuse_other_layouts(self) -> None:
+        table = self._table
+        if self._options.user_col and self._options.item_col:
+            return
+        if self._looks_wide():
+            raise SimfuseError(
+                f"{table.name} looks like a matrix: {_wide_advice()}, or else name {option('user_col')} and "
+                f"{option('item_col')}, or if each line lists items, {_rows_advice()}."
+            )
+        lengths = [extent(row) for row in table.rows]
+        commonest = max(map(lengths.count, set(lengths)))
+        if not table.has_header and len(set(lengths)) > 2 and commonest < 0.8 * len(lengths):
+            raise SimfuseError(
+                f"The lines of {table.name} have from {min(lengths)} to {max(lengths)} fields: "
+                f"{_rows_advice()}, or if it is a matrix, {_wide_advice()}."
+            )
+
+    def _looks_wide(self) -> bool:
+        """Whether the first column could label the rows, and what passes for ids could be ratings."""
+        table, contents = self._table, self._contents
+        guessed = self._free[: len(self.guessed)]
+        first, *others = kept_columns(table, self._options) or [0]
+        labels = table.cells(first)
+        if len(others) < 2 or ("rating" in self.roles and not (guessed and table.has_header)):
+            return False
+        distinct = len(set(labels)) == len(labels)
+        if table.has_header:
+            if guessed:
+                return distinct and any(contents(at).holds_values(100) for at in guessed if at != first)
+            return distinct and all(contents(column).holds_values(10) for column in others)
+        if not labels[0] or key(labels[0]) in column_names.KNOWN:  # a corner, and numbers for names
+            return distinct
+        worded = distinct and len(labels) > 2 and not any(map(is_number, labels))
+        return (
+            any(contents(at).holds_stars and (worded or "" in contents(at).cells[1:]) for at in guessed)
+            and not contents(first).holds_dates
+        )
+
+    def _guess_ids(self) -> None:
+        """The first columns that can hold ids are the user and the item."""
+        if not self.guessed:
+            return
+        if len(self._free) < len(self.guessed):
+            raise SimfuseError(
+                f"{self._table.name} needs a user column and an item column; check its {option('separator')}."
+            )
+        waiting, passed_over = list(self.guessed), False
+        columns = [at for at in self._free if not self._contents(at).holds_dates]
+        for place, column in enumerate(columns):
+            later = columns[place + 1 :]
+            if not waiting:
+                break
+            if len(later) < len(waiting) or not self._holds_no_ids(column, later):
+                self._assign(waiting.pop(0), column)
+            else:
+                passed_over = True
+        if waiting:
+            raise self.doubt("dates are not ids")
+        spare = [self._contents(at) for at in self._free if at > self.roles[self.guessed[-1]]]
+        unlike_stars = any(
+            len(other.distinct) > _FEW_VALUES and not other.holds_stars
+            for other in spare
+            if not other.holds_dates and not other.holds_epochs(recent=True)
+        )
+        for axis in self.guessed:
+            ids = self._contents(self.roles[axis])
+            like_stars = ids.holds_stars and (ids.has_fractions or ids.holds_values(_FEW_VALUES))
+            if passed_over and like_stars and axis == "item":
+                raise self.doubt(f"column {self._table.label(self.roles[axis])} may hold ratings")
+            if unlike_stars and (ids.at_most(_FEW_VALUES) or (like_stars and ids.has_fractions)):
+                raise self.doubt(f"column {self._table.label(self.roles[axis])} has too few values for ids")
+
+    def _holds_no_ids(self, column: int, later: list[int]) -> bool:
+        contents, table = self._contents(column), self._table
+        is_index = table.is_unnamed(column) or (column == table.columns[0] and not self._held_out)
+        if contents.counts_rows and (is_index or (not self._held_out and contents.never_repeats)):
+            self.row_numbers.append(column)
+            self._free.remove(column)
+            return True
+        if contents.is_constant or (len(table.rows) >= ENOUGH_ROWS and contents.names_events):
+            return True
+        if "time" in self.roles or not contents.holds_epochs(recent=True):
+            return False
+        # Long numeric ids also look like times, so they stay ids if the table reads well without moving them.
+        others = [self._contents(at) for at in self._free if at != column]
+        if any(other.holds_dates for other in others) or any(
+            self._contents(at).holds_epochs(True) for at in later
+        ):
+            return False
+        missing = sum(axis not in self.roles for axis in self.guessed)
+        if self._contents(later[missing - 1]).holds_stars:
+            return False
+        if len(contents.distinct) < 0.9 * len(contents.filled) or len(table.rows) < ENOUGH_ROWS:
+            raise self.doubt(f"column {table.label(column)} may hold times or ids")
+        return True
+
+    def _unnamed_time(self, in_order: bool) -> int | None:
+        """The only column of times, not counting those that are mostly empty or say when something else was."""
+
+        def holds_times(column: int) -> bool:
+            contents, timely = self._contents(column), bool(self._words(column) & column_names.TIME_WORDS)
+            if contents.holds_dates or (timely and contents.holds_compact_dates):
+                return True
+            if timely or in_order:
+                return contents.holds_epochs(recent=not in_order)
+            return (
+                len(self._free) == 1 and not self._has_id_name(column) and contents.holds_epochs(recent=True)
+            )
+
+        times = [
+            at for at in self._free if not self._words(at) & column_names.OTHER_TIMES and holds_times(at)
+        ]
+        weaknesses: list[Callable[[int], bool]] = [
+            lambda at: 2 * self._contents(at).filled_share < 1,
+            lambda at: (
+                not self._contents(at).holds_dates and not self._contents(at).holds_epochs(recent=True)
+            ),
+            lambda at: not self._words(at) & column_names.EVENT_TIMES,
+        ]
+        for is_weak in weaknesses:
+            if len(times) > 1:
+                times = [column for column in times if not is_weak(column)] or times
+        return times[0] if len(times) == 1 else None
+
+    def _guess_the_rest(self) -> None:
+        """Beside ids that have no names, a few words are the event, a counter the time, and numbers the rating."""
+        options, unexplained = self._options, []
+        for column in list(self._free):
+            if "event" not in self.roles and self._holds_events(column):
+                self._assign("event", column)
+            elif column == self._free[-1] and "time" not in self.roles and self._numbers_lines(column):
+                self._assign("time", column)
+            elif self._may_hold_ratings(column):
+                unexplained.append(column)
+        if self.guessed and len(unexplained) > (
+            0 if self._table.has_header and "rating" in self.roles else 1
+        ):
+            raise self.doubt("there are too many columns to go by their order")
+        if "rating" in self.roles or options.event_weights:
+            return
+        numeric = [at for at in unexplained if self._contents(at).holds_values()]
+        if len(numeric) == 1 and not self._numbers_lines(numeric[0]):
+            self._assign("rating", numeric[0])
+        elif len(unexplained) == 1 and not numeric and options.feedback != "implicit":
+            worded = not any(map(is_number, self._contents(unexplained[0]).distinct))
+            if self.guessed and worded and not (options.missing or options.unrated):
+                raise self.doubt(f"column {self._table.label(unexplained[0])} may also hold ids")
+            if self.guessed or not worded:  # a bad cell among numbers gets its own error
+                self._assign("rating", unexplained[0])
+        else:
+            self._refuse_possible_ratings(numeric)
+
+    def _may_hold_ratings(self, column: int) -> bool:
+        contents = self._contents(column)
+        if len(self._free) == 1 and (contents.distinct == {"1"} or self._options.feedback == "explicit"):
+            return True
+        if contents.holds_dates or contents.is_constant:
+            return False
+        return contents.holds_stars or not self._is_attribute(column)
+
+    def _holds_events(self, column: int) -> bool:
+        contents = self._contents(column)
+        ids = set().union(*(self._contents(self.roles[axis]).distinct for axis in ("user", "item")))
+        if any(map(is_number, contents.distinct)) or contents.distinct & ids or not contents.filled:
+            return False
+        if contents.numbers is not None:  # yes and no, or like and dislike
+            return self._options.event_weights is not None
+        return contents.names_events or (contents.at_most(_FEW_VALUES) and not self._is_attribute(column))
+
+    def _refuse_possible_ratings(self, columns: list[int]) -> None:
+        if self._options.feedback == "implicit" or self._options.event_weights:
+            return
+        alone = len(self._free) == 1 and not self.roles.keys() & {"event", "order"}
+        for column in columns:
+            contents, name = self._contents(column), self._key(column)
+            if self._table.has_header and (
+                not name or name in column_names.KNOWN or self._has_id_name(column)
+            ):
+                continue
+            levels = len(set(contents.numbers or ()))
+            graded = contents.holds_stars and levels > 2 and not self._words(column) & column_names.MEASURES
+            if (graded or (alone and levels > 1)) and not self._numbers_lines(column):
+                raise SimfuseError(
+                    f"Column {self._table.label(column)} of {self._table.name} could hold ratings or strengths: "
+                    f"name it with {option('rating_col')}, or leave it out with {option('drop_col')}, or give "
+                    f"{option('feedback', 'implicit')} to count each row as one event."
+                )
+
+
+def _wide_advice() -> str:
+    return f"give {option('wide', 'users')} or {option('wide', 'items')} for what its rows are"
+
+
+def _rows_advice() -> str:
+    return f"give {option('rows', 'basket')} or {option('rows', 'user')}"

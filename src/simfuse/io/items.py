@@ -8,8 +8,10 @@ from simfuse.data import column_names
 from simfuse.data.catalogue import Catalogue
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError
+from simfuse.io import limits
 from simfuse.io.columns import by_name
-from simfuse.io.table import Table, distinct_names, is_date, is_number
+from simfuse.io.table import Table
+from simfuse.io.values import distinct_names, is_date, is_number
 
 
 def read_items(source: Any, options: ReadOptions) -> Catalogue:
@@ -20,7 +22,7 @@ def read_items(source: Any, options: ReadOptions) -> Catalogue:
         source = {"item": list(source), "title": list(source.values())}
     expected = (options.item_col, options.title_col)
     table = Table(source, expected=expected)
-    # --encoding corrects a guess. It must not garble a file that is plainly Unicode.
+    # The option corrects a guess. It must not garble a file that is plainly Unicode.
     if options.encoding and not table.details.get("encoding", "utf").startswith("utf") and source != "-":
         table = Table(source, ReadOptions(encoding=options.encoding), expected=expected)
     if table.empty:
@@ -30,7 +32,10 @@ def read_items(source: Any, options: ReadOptions) -> Catalogue:
     others = [column for column in table.columns if column != item]
     title = _title_column(table, {column: keys[column] for column in others}, options)
     labels = {item: "item"} | ({} if title is None else {title: "title"})
-    labels |= {column: table.names[column] or str(column + 1) for column in others if column != title}
+    for column in others:
+        labels.setdefault(
+            column, "available" if keys[column] == "available" else table.names[column] or str(column + 1)
+        )
     if not table.has_header and len(others) == 2 and title == others[0]:
         labels[others[1]] = "genres" if any("|" in cell for cell in table.cells(others[1])) else "3"
     loaded = table.load_text(labels)
@@ -39,7 +44,7 @@ def read_items(source: Any, options: ReadOptions) -> Catalogue:
     if others:
         frame = frame.filter(pl.any_horizontal(pl.exclude("item").is_not_null()))
     if title is not None:
-        table.check_length(frame["title"], "a title")
+        limits.check_length(table.name, frame["title"], "a title")
     return Catalogue.of(frame)
 
 
@@ -69,14 +74,11 @@ def _title_column(table: Table, keys: dict[int, str], options: ReadOptions) -> i
         for column, key in keys.items():
             if key in likely and (likely is not column_names.ITEMS or _holds_words(table.cells(column))):
                 return column
-    return next(
-        (at for at, key in keys.items() if key not in column_names.KNOWN and _holds_words(table.cells(at))),
-        None,
-    )
+    unknown = [column for column, key in keys.items() if key not in column_names.KNOWN and key != "available"]
+    return next((column for column in unknown if _holds_words(table.cells(column))), None)
 
 
 def _holds_words(cells: list[str]) -> bool:
     """Mostly distinct text, unlike a year or a category."""
-    return 2 * len({cell for cell in cells if cell and not is_number(cell) and not is_date(cell)}) > len(
-        cells
-    )
+    words = {cell for cell in cells if cell and not is_number(cell) and not is_date(cell)}
+    return 2 * len(words) > len(cells)

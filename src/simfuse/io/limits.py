@@ -1,5 +1,7 @@
 """How large an input may be. docs/reading.md states the same figures."""
 
+import polars as pl
+
 from simfuse.errors import SimfuseError
 from simfuse.runtime.memory import require_memory
 
@@ -17,6 +19,11 @@ BYTES_PER_ROW = 24  # the least that reading takes
 def check(name: str, count: int, limit: int, what: str) -> None:
     if count > limit:
         raise SimfuseError(f"{name} is past the limit of {limit:,} {what}.")
+
+
+def check_length(name: str, text: pl.Series, what: str) -> None:
+    if (text.str.len_bytes() > FIELD_CHARACTERS).any():
+        check(name, text.str.len_chars().fill_null(0).top_k(1)[0], FIELD_CHARACTERS, f"characters in {what}")
 
 
 def check_memory(name: str, rows: float) -> None:

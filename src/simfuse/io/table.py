@@ -1,31 +1,41 @@
-"""Any source as a table: where it starts, what its columns are called, and their cells."""
+"""Any source as one table: what its columns are called, their first cells, and all their cells on demand."""
 
 import os
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from simfuse.data.coded import Coded
-from simfuse.data.column_names import KNOWN, TELLING, key
-from simfuse.data.options import ReadOptions, flag
-from simfuse.errors import SimfuseError, did_you_mean
-from simfuse.io import frames, limits
-from simfuse.io.delimited import Delimited
-from simfuse.io.scanning import Kinds
-from simfuse.io.source import Source
-from simfuse.io.values import BLANKS
+from simfuse.data.column_names import key
+from simfuse.data.options import ReadOptions
+from simfuse.errors import SimfuseError, did_you_mean, option
+from simfuse.io import limits, paths
+from simfuse.io.formats import database, json_records
+from simfuse.io.formats.collect import CellKinds, OtherKindError, collect
+from simfuse.io.formats.delimited import Delimited
+from simfuse.io.formats.frames import Framed, from_columnar_file, from_memory
+from simfuse.io.formats.layout import Grid, HeaderTest, Layout
+from simfuse.io.formats.source import Source
+from simfuse.io.formats.workbook import from_workbook
+from simfuse.io.id_cells import clean_ids
+from simfuse.io.values import Row, as_text, counted, distinct_names
 
-Row = list[str]
-HeaderTest = Callable[[Row, list[Row]], bool]
+SAMPLE_ROWS = 1000  # the rows by which columns are judged
+_LATER_TOP_ROWS = 40  # enough to find the header of a later file
 
-is_number = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?").fullmatch
-is_date = re.compile(r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}\b|\d{4}-\d\d-\d\dT").match
-_NO_ID = ["NULL", "null", "\\N", "NaN", "nan", "#N/A", "None", "<NA>"]
-_HEADING_ROWS = 30
+
+@dataclass
+class _Part:
+    """One of the table's files."""
+
+    layout: Layout
+    places: list[int]  # where each of the table's own columns is in this file
+    partition: Row  # the cells that its folders' names give to every row
+    rows: int = 0  # how many were last loaded
 
 
 class Table:
@@ -44,111 +54,204 @@ class Table:
 
         In a list, a row of one cell is an entry and never a title above the table.
         """
-        options = options or ReadOptions()
-        self._grid = grid = _open(source, options, is_list)
-        self.name = grid.name
-        self.from_file = grid.details["format"] in ("text", "excel")
-        self.title_rows = self._skip = 0
-        header = None if isinstance(grid, Delimited) else grid.names
-        if self.from_file:
-            stated = {key(name) for name in expected if name and not name.isdigit()}
-            self._skip = _find_start(grid.top, set() if is_header else stated | KNOWN, is_list)
-            self.title_rows = sum(map(any, grid.top[: self._skip]))
-            first, below = next(iter(grid.top[self._skip :]), []), grid.top[self._skip + 1 :]
-            found = is_header(first, below) if is_header else _is_header(first, below, stated)
-            if first and (options.header == "yes" if options.header else found):
-                header, self._skip = first, self._skip + 1
-        rows = grid.top[self._skip :]
-        self.has_header = header is not None
-        ragged = is_list and header is None
-        self._width = max(map(len, rows), default=0) if ragged else _width(header, rows)
-        numbers = [str(at + 1) for at in range(self._width)]
-        self.names = numbers if header is None else (header + [""] * self._width)[: self._width]
-        self._rows = [row for row in rows if any(row)]
+        self._options = options = options or ReadOptions()
+        self.notes: list[str] = []
+        self.rows: list[Row] = []  # the first ones that are not blank
+        self.repeated_headers = 0
+        self._parts: list[_Part] = []
+        self._partition_names: Row = []
+        source = (
+            source[0]
+            if isinstance(source, list | tuple) and len(source) == 1 and is_file(source[0])
+            else source
+        )
+        files = paths.source_files(source)
+        alone = len(files) < 2 and not (files and os.path.isdir(source if is_file(source) else ""))  # noqa: PTH112
+        names = {key(name) for name in expected if name and not name.isdigit()}
+        for file in files or [source]:
+            top_rows = max(SAMPLE_ROWS - len(self.rows), _LATER_TOP_ROWS)
+            grid = _open(file, options, is_list, top_rows, None if alone else _short_name(file, files))
+            layout = Layout(grid, options.header, names, is_header, is_list or options.rows is not None)
+            if layout.rows or not layout.grid.complete:
+                self._add(layout, {} if alone else paths.partition_values(file))
+                names |= {key(name) for name in layout.header or () if not layout.made_up_header}
+        if not self._parts:
+            self._add(layout, {})
+        self._first = first = self._parts[0].layout
+        self.name = first.grid.name if alone else _name_of_many(source)
+        self.names = first.names + self._partition_names
+        self.has_header = first.header is not None and not first.made_up_header
+        self.typed_by_hand = first.typed_by_hand
+        self.complete = len(self.rows) < SAMPLE_ROWS and all(
+            part.layout.grid.complete for part in self._parts
+        )
+        # Without the empty columns that a trailing separator leaves.
         self.columns = [
-            at for at in range(self._width) if (header and self.names[at]) or any(self.cells(at))
-        ]  # without the empty ones that a trailing separator leaves
+            at for at, name in enumerate(self.names) if (self.has_header and name) or any(self.cells(at))
+        ]
+        rows = sum(part.layout.grid.estimated_rows for part in self._parts)
+        limits.check_memory(self.name, rows)
+        self._describe(len(files))
+
+    def _add(self, layout: Layout, partition: dict[str, str]) -> None:
+        partition = {name: value for name, value in partition.items() if name not in layout.names}
+        if not self._parts:
+            self._partition_names = list(partition)
+        first = self._parts[0].layout if self._parts else layout
+        ours, theirs = [*first.names, *self._partition_names], [*layout.names, *partition]
+        places = list(range(first.width))
+        if ours != theirs and not self._options.rows:
+            own_keys, keys = (distinct_names(map(key, one.names)) for one in (first, layout))
+            if set(own_keys) != set(keys) or set(partition) != set(self._partition_names):
+                raise SimfuseError(
+                    f"The files disagree on their columns: {first.grid.name} has {_listed(ours, theirs, first)}, "
+                    f"and {layout.grid.name} has {_listed(theirs, ours, layout)}. Name only the files that "
+                    "belong together, as with a pattern such as 'orders-*.csv'."
+                )
+            places = [keys.index(name) for name in own_keys]
+        part = _Part(layout, places, [partition.get(name, "") for name in self._partition_names])
+        self._parts.append(part)
+        for row in layout.rows[: SAMPLE_ROWS - len(self.rows)]:
+            if ours != theirs or partition:
+                row = [row[at] if at < len(row) else "" for at in places] + part.partition
+            self.rows += [] if row == first.header and not row[-1].isdigit() else [row]
+
+    def _describe(self, files: int) -> None:
+        if files > 1:
+            self.notes.append(f"Read {counted(files, 'file')} as one table.")
+        if self._first.title_rows:
+            self.notes.append(f"Skipped {counted(self._first.title_rows, 'row')} above the table.")
+        if self._first.made_up_header:
+            advice = f"; if it is data, give {option('header', 'no')}" if self.typed_by_hand else ""
+            self.notes.append(f"The header only numbers the columns{advice}.")
+        encoding = self.details.get("encoding", "utf")
+        if not self._options.encoding and not encoding.startswith(("utf", "ascii")):
+            self.notes.append(
+                f"Read the text as {encoding}; if letters look wrong, give {option('encoding')}."
+            )
+        seen: dict[Any, str] = {}
+        for part in self._parts if files > 1 else ():
+            name, top = part.layout.grid.name, part.layout.rows[: _LATER_TOP_ROWS // 2]
+            if (twin := seen.setdefault(str((top, part.partition)), name)) != name:
+                self.notes.append(
+                    f"{name} starts with the same rows as {twin}; if it is a copy, leave it out."
+                )
+                break
 
     @property
     def details(self) -> dict[str, Any]:
-        return self._grid.details | {"header": self.has_header}
+        return self._first.grid.details | {"header": self.has_header}
 
     @property
     def empty(self) -> bool:
-        return not self._rows
+        return not self.rows
 
     def cells(self, column: int) -> list[str]:
         """The first cells of a column, as text."""
-        return [row[column] if column < len(row) else "" for row in self._rows]
+        return [row[column] if column < len(row) else "" for row in self.rows]
 
     def label(self, column: int) -> str:
         return repr(self.names[column]) if self.has_header and self.names[column] else str(column + 1)
 
-    def find(self, name: str, option: str) -> int:
+    def is_unnamed(self, column: int) -> bool:
+        """Whether there is a header, and it leaves this column without a name."""
+        return self._first.header is not None and self._first.header[column : column + 1] == [""]
+
+    def find(self, name: str, option_name: str) -> int:
         """The column that an option names."""
         for names, wanted in ((self.names, name), ([key(one) for one in self.names], key(name))):
             if wanted in names:
                 return names.index(wanted)
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return int(name) - 1
-        hint = did_you_mean(name, self.names) if self.has_header else f" Give a number, 1 to {self._width}."
-        raise SimfuseError(f"{flag(option)}: {self.name} has no column {name!r}.{hint}")
+        hint = (
+            did_you_mean(name, self.names) if self.has_header else f" Give a number, 1 to {len(self.names)}."
+        )
+        raise SimfuseError(f"{option(option_name)}: {self.name} has no column {name!r}.{hint}")
 
-    def load(self, kinds: Kinds) -> dict[int, Coded]:
+    def load(self, kinds: CellKinds) -> dict[int, Coded]:
         """Whole columns, blank rows included. Text may come already parsed, as the kind asked for."""
-        return self._grid.load(self._skip, self._width, kinds)
+        with suppress(OtherKindError):
+            return collect(self._batches(list(kinds)), kinds)
+        return collect(self._batches(list(kinds)), dict.fromkeys(kinds, "text"))
 
     def load_text(self, columns: Iterable[int]) -> dict[int, pl.Series]:
         return {at: column.rows() for at, column in self.load(dict.fromkeys(columns, "text")).items()}
 
+    def _batches(self, columns: list[int]) -> Iterator[pl.DataFrame]:
+        width, total, self.repeated_headers = self._first.width, 0, 0
+        own = [column for column in columns if column < width] or [0]
+        mixed = {column for column in own if len({_type_of(part, column) for part in self._parts}) > 1}
+        for part in self._parts:
+            layout, part.rows = part.layout, 0
+            for cells in layout.grid.batches(layout.skip, layout.width, [part.places[at] for at in own]):
+                found = {at: as_text(one) if at in mixed else one for at, one in zip(own, cells, strict=True)}
+                for at, value in enumerate(part.partition, width):
+                    found[at] = pl.repeat(value, len(cells[0]), dtype=pl.String, eager=True)
+                batch = pl.DataFrame({str(at): found[at] for at in columns})
+                part.rows += len(batch)
+                total += len(batch)
+                limits.check(self.name, total, limits.ROWS, "rows")
+                yield self._without_headers(batch, part, own)
+
+    def _without_headers(self, batch: pl.DataFrame, part: _Part, columns: list[int]) -> pl.DataFrame:
+        """Files that were joined end to end repeat their header. Those rows become blank."""
+        layout = part.layout
+        names = {str(at): layout.names[part.places[at]] for at in columns if str(at) in batch.columns}
+        if not names or not layout.typed_by_hand or layout.header is None or layout.names[-1].isdigit():
+            return batch
+        last = max(names, key=int)
+        if not (batch[last] == names[last]).any():
+            return batch
+        stripped = {at: pl.col(at).fill_null("").str.strip_chars(' \ufeff"') for at in names}
+        repeats = batch.select(
+            pl.all_horizontal(stripped[at] == name for at, name in names.items())
+        ).to_series()
+        self.repeated_headers += int(repeats.sum())
+        return batch.select(pl.when(~repeats).then(pl.all()).name.keep())
+
     def filled_cells(self) -> pl.DataFrame:
         """`row`, `column` and `cell` for each cell that is not empty."""
-        return self._grid.filled_cells(self._skip, self._width)
+        found, above = [], 0
+        for part in self._parts:
+            layout = part.layout
+            cells = layout.grid.filled_cells(layout.skip, None if self._options.rows else layout.width)
+            part.rows = cells.select(pl.col("row").max().fill_null(0)).item() + 1
+            column = pl.col("column").replace(part.places, list(range(len(part.places))))
+            found.append(cells.with_columns(pl.col("row") + above, column))
+            above += part.rows
+        return pl.concat(found)
 
     def error(self, row: int, column: int, problem: str) -> SimfuseError:
-        """An error about one cell of what `load` returned."""
-        place = self._grid.place(self._skip + row)
-        return SimfuseError(f"{self.name}, {place}, column {self.label(column)}: {problem}")
+        """An error about one cell of what was last loaded."""
+        for part in self._parts:
+            if row < part.rows:
+                break
+            row -= part.rows
+        grid = part.layout.grid
+        place = grid.place(part.layout.skip + row)
+        return SimfuseError(f"{grid.name}, {place}, column {self.label(column)}: {problem}")
 
     def tidy(self, column: pl.Series) -> pl.Series:
         """Text, with null for an empty cell. What was typed into a file loses the spaces around it."""
-        text = frames.as_text(column)
+        text = as_text(column)
         # Most text is plain, and one look is cheaper than three passes.
-        if self.from_file and text.str.contains(r"^[^!-~]|[^ -~]|[^!-~]$").any():
+        if self.typed_by_hand and text.str.contains(r"^[^!-~]|[^ -~]|[^!-~]$").any():
             text = text.str.strip_chars().str.strip_chars("\0").str.normalize("NFC")
         return text.replace("", None) if (text == "").any() else text
 
     def ids(self, column: pl.Series) -> pl.Series:
         """A column of ids with null for an empty cell, in a type that `as_ids` takes."""
-        if column.dtype.is_integer() or column.dtype.is_float():
-            return column.fill_nan(None) if column.dtype.is_float() else column
-        text = self.tidy(column)
-        self.check_length(text, "an id")
-        if (
-            self.from_file and (full_width := text.str.contains("^[０-９]+$")).any()
-        ):  # as East Asian keyboards type
-            text = text.str.normalize("NFKC").zip_with(full_width.fill_null(False), text)
-        if not text.head(100).str.contains(r"[^\d.,E+]").any():
-            text = self._numeric_ids(text)
-        absent = text.is_in(_NO_ID).fill_null(False)
-        if absent.any() and text.filter(~absent).str.contains(r"^\d+(\.0+)?$").all():
-            return text.set(absent, None)  # among numbers, a database's NULL is no one
-        return text
+        numeric = column.dtype.is_integer() or column.dtype.is_float()
+        return clean_ids(
+            column if numeric else self.tidy(column), self.name, self.typed_by_hand, self._is_exported
+        )
 
-    def _numeric_ids(self, text: pl.Series) -> pl.Series:
-        """What spreadsheets do to ids that look like numbers."""
-        if len(rounded := text.filter(text.str.contains(r"^\d[.,]\d+E\+\d\d$"))):
-            raise SimfuseError(
-                f"{self.name} has the id {rounded[0]}, which a spreadsheet has rounded; "
-                "export it again with that column formatted as text."
-            )
-        whole = text.head(1).str.ends_with("0").all() and text.str.contains(r"^\d+,0+$").all()
-        return text.str.replace(",", ".", literal=True) if whole else text
-
-    def check_length(self, text: pl.Series, what: str) -> None:
-        if (text.str.len_bytes() > limits.FIELD_CHARACTERS).any():
-            longest = text.str.len_chars().fill_null(0).top_k(1)[0]
-            limits.check(self.name, longest, limits.FIELD_CHARACTERS, f"characters in {what}")
+    def _is_exported(self, cell: str) -> bool:
+        """Whether a cell that looks like a rounded number is marked as text, as in simfuse's own files."""
+        return self.names[:2] == ["user", "item"] and all(
+            part.layout.grid.always_quotes(cell) for part in self._parts
+        )
 
 
 def read_table(source: Any, columns: Iterable[str] = (), **options: Any) -> pl.DataFrame:
@@ -170,79 +273,54 @@ def read_table(source: Any, columns: Iterable[str] = (), **options: Any) -> pl.D
     return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
 
 
-def distinct_names(names: Iterable[str]) -> list[str]:
-    taken: dict[str, None] = {}
-    for name in names:
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)
-
-
 def is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) or callable(getattr(type(source), "read", None))
 
 
-def _open(source: Any, options: ReadOptions, is_list: bool) -> Delimited | frames.Framed:
+def _open(source: Any, options: ReadOptions, is_list: bool, top_rows: int, name: str | None) -> Grid:
+    if paths.is_address(source):
+        rows = database.query_postgresql(source, options.query)
+        return Framed(rows.lazy(), paths.without_password(source), top_rows, format="postgresql")
     if not is_file(source):
-        return frames.from_memory(source, keep_index=options.wide is not None)
-    file = Source(source, options.encoding)
-    return frames.from_file(file, options.sheet) or Delimited(file, options.separator, is_list)
+        if isinstance(source, list | tuple) and any(paths.is_address(one) for one in source[:SAMPLE_ROWS]):
+            raise SimfuseError("A database must be the only source; join its tables in the query.")
+        return from_memory(
+            source, top_rows, keep_index=options.wide is not None, ragged=options.rows is not None
+        )
+    file = Source(source, options.encoding, name)
+    if file.start.startswith(paths.SQLITE_START):
+        if file.path is None or file.packed:
+            raise SimfuseError(f"{file.name} is a SQLite database, which must be a plain file on disk.")
+        return Framed(
+            database.query_sqlite(file.path, options.query).lazy(), file.name, top_rows, format="sqlite"
+        )
+    if options.query is not None:
+        raise SimfuseError(f"{option('query')} is for a database, and {file.name} is not one.")
+    if file.start.startswith((b"PAR1\x15", b"ARROW1\0")):
+        return from_columnar_file(file, top_rows)
+    if file.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return from_workbook(file, options.sheet, top_rows)
+    if json_records.is_json(file):
+        return Framed(json_records.read_json(file).lazy(), file.name, top_rows, format="json")
+    return Delimited(file, options.separator, is_list, top_rows)
 
 
-def _extent(row: Row) -> int:
-    return next((at for at in range(len(row), 0, -1) if row[at - 1]), 0)
+def _type_of(part: _Part, column: int) -> Any:
+    grid = part.layout.grid
+    return grid.schema.dtypes()[part.places[column]] if isinstance(grid, Framed) else pl.String()
 
 
-def _width(header: Row | None, rows: list[Row]) -> int:
-    """A few rows that are longer than the header, or than most rows, are a fault and not more columns."""
-    lengths = Counter(len(row) for row in rows if any(row))
-    usual = lengths.most_common(1)[0][0] if lengths else 0
-    if header is None:
-        return usual
-    return len(header) if any(map(any, (row[len(header) :] for row in rows))) else max(len(header), usual)
+def _short_name(file: Path, files: list[Path]) -> str:
+    """Enough of a path to tell the file from the others."""
+    return file.name if files[0].parent == files[-1].parent == file.parent else str(file)
 
 
-def _find_start(top: list[Row], known: set[str], is_list: bool) -> int:
-    """The first row of the table, below any title or export details."""
-    extents = [_extent(row) for row in top]
-    filled = [at for at, extent in enumerate(extents) if extent]
-    if not filled:
-        return len(top)
-    usual = Counter(extents[at] for at in reversed(filled)).most_common(1)[0][0]
-    heading = filled[:_HEADING_ROWS]
-
-    def names_in(at: int) -> int:
-        return 0 if any(map(is_number, top[at])) else len(known & set(map(key, top[at][:200])))
-
-    named = max(heading, key=names_in)
-    if names_in(named) > 1 and all(
-        extents[at] < extents[named] or not (all(top[at][: extents[at]]) and extents[at] == usual)
-        for at in heading
-        if at < named
-    ):
-        return named
-    if is_list:
-        return filled[0]
-    heading = list(takewhile(lambda at: not is_number(top[at][0]), heading))
-    for at in heading:
-        after = next((below for below in filled if below > at), at)
-        if after > at + 1 and max(extents[:after]) < min(extents[after], usual):
-            return after
-    titles = takewhile(lambda at: extents[at] == 1 < usual or top[at][0].startswith("# "), heading)
-    return filled[min(len(list(titles)), len(filled) - 1)]
+def _name_of_many(source: Any) -> str:
+    return "the files" if isinstance(source, list | tuple) else os.fspath(source)
 
 
-def _is_header(first: Row, below: list[Row], stated: set[str]) -> bool:
-    if any(is_number(cell) or is_date(cell) for cell in first):
-        return False
-    if len((KNOWN | stated) & set(map(key, first))) > 1:
-        return True
-    for at, name in enumerate(first):
-        cells = [row[at] for row in below if at < len(row) and row[at]]
-        if (key(name) in TELLING or key(name) in stated) and name not in cells:
-            return True
-        wordy = sum(map(str.isalpha, name)) > sum(map(str.isdigit, name)) and name.lower() not in BLANKS
-        if wordy and cells and all(is_number(cell) or is_date(cell) for cell in cells):
-            return True
-    return False
+def _listed(names: Row, others: Row, layout: Layout) -> str:
+    if layout.header is None:
+        return f"{counted(len(names), 'column')} and no header"
+    shown = names if len(names) <= 8 else [*[name for name in names if name not in others][:8], "…"]
+    return ", ".join(shown)

@@ -1,15 +1,28 @@
-"""Cells to numbers: ratings as people write them, and times as epoch seconds."""
+"""Cells as text, as numbers in the ways that people write them, and as epoch seconds."""
 
+import re
+import uuid
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.data.coded import Complain
-from simfuse.errors import SimfuseError
+from simfuse.data.ids import id_text
+from simfuse.errors import SimfuseError, option
 from simfuse.io import limits
-from simfuse.io.frames import as_text
 
+Row = list[str]
+
+is_number = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?").fullmatch
+is_date = re.compile(
+    r"(?i)((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\d{1,4}[-/. ](\d{1,2}|[a-z]{3,9})[-/. ]\d{2,4}(\b|T)"
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* +\d\d?(st|nd|rd|th)?,? (\d{4}\b|\d\d:))"
+).match
+
+EXACT_IN_A_FLOAT = 2**53
 BLANKS = ["", "na", "n/a", "nan", "null", "none", "nat", "<na>", "#n/a", "\\n", "-", "–", "—", "?"]
 ANSWERS = {"yes": "1", "y": "1", "true": "1", "like": "1", "liked": "1", "x": "1", "✓": "1"}
 ANSWERS |= {"no": "0", "n": "0", "false": "0", "dislike": "0", "disliked": "0", "pass": "0"}
@@ -17,6 +30,75 @@ _GROUPED = r"^[-+]?[1-9]\d{0,2}(MARK\d{3})+(DECIMAL\d*)?$"
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
 _DAYS = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
 _SPREADSHEET_EPOCH = 25_569  # the day number of 1 January 1970
+_SEQUENCES = (list, tuple, np.ndarray)
+_UUID_BYTES = 16
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column as text. A list becomes `Comedy|Drama`."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        whole = column.cast(pl.Int64, strict=False)
+        exact = ((whole == column) & (column.abs() < EXACT_IN_A_FLOAT)).fill_null(False)
+        return whole.cast(pl.String).zip_with(exact, column.cast(pl.String))
+    if column.dtype == pl.Binary:
+        distinct = column.unique().drop_nulls()
+        return column.replace_strict(
+            distinct, text_column("", distinct), default=None, return_dtype=pl.String
+        )
+    if isinstance(column.dtype, pl.List) and column.dtype.inner == pl.String:
+        return column.list.join("|")
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
+        return text_column(column.name, column.to_list())
+    return column.cast(pl.String)
+
+
+def text_column(name: str, values: Iterable[Any]) -> pl.Series:
+    """Python's values as text."""
+    return pl.Series(name, [_cell_text(value) for value in values], pl.String)
+
+
+def cell_column(name: str, values: Sequence[Any]) -> pl.Series:
+    """Like `text_column`, but if any value is a list, each cell is a list of text."""
+    if not any(issubclass(kind, _SEQUENCES) for kind in set(map(type, values))):
+        return text_column(name, values)
+    lists = [value if isinstance(value, _SEQUENCES) else [value] for value in values]
+    return pl.Series(name, [[_cell_text(one) for one in cell] for cell in lists], pl.List(pl.String))
+
+
+def _cell_text(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    if isinstance(value, _SEQUENCES):
+        return "|".join(filter(None, map(_cell_text, value)))
+    if isinstance(value, bytes):
+        text = value.decode(errors="replace")
+        if text.isprintable() and "\ufffd" not in text:
+            return text
+        return str(uuid.UUID(bytes=value)) if len(value) == _UUID_BYTES else value.hex()
+    if type(value).__name__ == "NAType" or value != value:  # pandas' NA refuses to be compared
+        return None
+    if isinstance(value, float | np.floating) and abs(float(value)) >= EXACT_IN_A_FLOAT:
+        return as_rounded(float(value))
+    return id_text(value)
+
+
+def as_rounded(number: float) -> str:
+    """A float that is too large to hold every digit, in a form that is refused as an id."""
+    return f"{number:.16e}"
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def fold(column: pl.Series) -> pl.Series:
@@ -73,7 +155,8 @@ def _with_decimal_point(text: pl.Series, decimal: str | None, complain: Complain
             decimal = "comma"
         elif not text.str.contains(r"\.\d|,.*,").any():
             at = commas.arg_true()[0]
-            raise complain(at, f"{text[at]!r} can be read two ways; give --decimal comma or --decimal point.")
+            advice = f"give {option('decimal', 'comma')} or {option('decimal', 'point')}"
+            raise complain(at, f"{text[at]!r} can be read two ways; {advice}.")
     mark, point = (".", ",") if decimal == "comma" else (",", ".")
     ungrouped = text.str.replace_all(mark, "", literal=True)
     return ungrouped.zip_with(grouped(mark, point).fill_null(False), text).str.replace(
@@ -107,7 +190,7 @@ def parse_times(column: pl.Series, order: str | None, complain: Complain) -> pl.
         _from_numbers(times) if 2 * times.count() > text.count() else _from_dates(text, order, complain_of)
     )
     if (unread := times.is_null() & text.is_not_null()).any():
-        advice = "correct it, or leave the column out with --drop-col."
+        advice = f"correct it, or leave the column out with {option('drop_col')}."
         raise complain_of(unread.arg_true()[0], f"is not a date or an epoch time; {advice}")
     return column.replace_strict(written, times, default=None, return_dtype=pl.Float64)
 
@@ -139,6 +222,9 @@ def _from_dates(text: pl.Series, order: str | None, complain: Complain) -> pl.Se
     # Every spelling becomes "a-b-c clock", so that a few layouts cover them all.
     text = text.str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
     text = text.str.replace(
+        r"^([a-z]+ +\d\d?) (\d\d:.*) (\d{4})$", "$1 $3 $2"
+    )  # the year last, as C writes it
+    text = text.str.replace(
         r"^(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?[-/., ]+(\d+)[t, ]*", "$1-$2-$3 "
     )
     text = text.str.replace(r" ?(z|utc|gmt)$", "").str.replace(r"(:\d\d[.\d]*) ([-+]\d)", "$1$2")
@@ -154,7 +240,7 @@ def _from_dates(text: pl.Series, order: str | None, complain: Complain) -> pl.Se
     readings = [_in_layouts(text.set(~short, None), (orders[one],)) for one in ([order] if order else orders)]
     best, other = min(readings, key=pl.Series.null_count), readings[-1]
     if best is not other and best.null_count() == other.null_count() and (swapped := best != other).any():
-        advice = "give --date-order dmy or --date-order mdy."
+        advice = f"give {option('date_order', 'dmy')} or {option('date_order', 'mdy')}."
         raise complain(swapped.arg_true()[0], f"could have its day or its month first; {advice}")
     return times.fill_null(best)
 

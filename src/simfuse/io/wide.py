@@ -1,5 +1,6 @@
 """The user-item matrix itself: a wide sheet, or a SciPy matrix."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import polars as pl
 from simfuse.data import column_names
 from simfuse.data.coded import Coded
 from simfuse.data.options import ReadOptions
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
 from simfuse.io.columns import kept_columns
+from simfuse.io.contents import Contents
 from simfuse.io.feedback import parse_values
-from simfuse.io.table import Row, Table, is_number
-from simfuse.io.values import ANSWERS, BLANKS
+from simfuse.io.table import Table
+from simfuse.io.values import ANSWERS, BLANKS, Row, is_number
 
+_LEADING_COLUMNS = 4  # where a form puts the time of each answer
 _SUMMARIES = {"total", "sum", "mean", "average", "avg", "count", "grandtotal"}
 
 
@@ -47,11 +50,17 @@ def sheet_events(table: Table, options: ReadOptions, notes: list[str]) -> dict[s
     down, across = ("user", "item") if options.wide == "users" else ("item", "user")
     title = None if options.title_col is None else table.find(options.title_col, "title_col")
     if title is not None and down != "item":
-        raise SimfuseError("--title-col needs items in the rows (--wide items), or an --items file.")
-    label = _label_column(table, columns, getattr(options, f"{down}_col"), down)
+        raise SimfuseError(
+            f"{option('title_col')} needs {option('wide', 'items')}, or a file of {option('items')}."
+        )
+    stated_label = getattr(options, f"{down}_col")
+    dates = [at for at in columns[:_LEADING_COLUMNS] if at != title and Contents(table, at).holds_dates]
+    notes += [f"Column {table.label(column)} holds dates and was left out." for column in dates]
+    columns = [column for column in columns if column not in dates]
+    label = _label_column(table, columns, stated_label, down, after_dates=bool(dates))
     columns = [column for column in columns if column not in (label, title)]
     if not table.has_header:  # a column may be empty at the top and still hold its place in the numbering
-        dropped = {table.find(name, "drop_col") for name in options.drop_col or ()} | {label, title}
+        dropped = {table.find(name, "drop_col") for name in options.drop_col or ()} | {label, title, *dates}
         columns = [column for column in range(len(table.names)) if column not in dropped]
     for column in [
         at for at in columns if table.has_header and column_names.key(table.names[at]) in _SUMMARIES
@@ -59,7 +68,7 @@ def sheet_events(table: Table, options: ReadOptions, notes: list[str]) -> dict[s
         notes.append(f"Column {table.label(column)} is a summary and was left out.")
         columns.remove(column)
     if not columns:
-        raise SimfuseError(f"{table.name} has no columns of ratings; check its --separator.")
+        raise SimfuseError(f"{table.name} has no columns of ratings; check its {option('separator')}.")
     cells = table.filled_cells()
     height = cells.select(pl.col("row").max()).item() + 1
 
@@ -77,8 +86,9 @@ def sheet_events(table: Table, options: ReadOptions, notes: list[str]) -> dict[s
     body = body.select("row", "column", value=values).drop_nulls("value")
     _check_scales(table, body)
     heads: list[str | None] = [None] * len(table.names)
-    for number, column in enumerate(columns, 1):
-        heads[column] = table.names[column] if table.has_header else str(number)
+    names = [table.names[at] if table.has_header else str(number) for number, at in enumerate(columns, 1)]
+    for column, name in zip(columns, _without_question(names), strict=True):
+        heads[column] = name
     rows = body["row"].to_numpy(writable=True)
     events = {
         down: Coded(labels, rows),
@@ -88,7 +98,16 @@ def sheet_events(table: Table, options: ReadOptions, notes: list[str]) -> dict[s
     return events if title is None else events | {"title": Coded(table.tidy(whole_column(title)), rows)}
 
 
-def _label_column(table: Table, columns: list[int], named: str | None, role: str) -> int | None:
+def _without_question(names: list[str]) -> list[str]:
+    """A form repeats its question above each column: `Rate these films [Alien]`."""
+    parts = [re.fullmatch(r"(?s)(.*?) ?\[(.+)\]", name) for name in names]
+    one_question = len(names) > 1 and all(parts) and len({part[1] for part in parts if part}) == 1
+    return [part[2] for part in parts if part] if one_question else names
+
+
+def _label_column(
+    table: Table, columns: list[int], named: str | None, role: str, after_dates: bool
+) -> int | None:
     """The column that names the rows. Without one, they are numbered from 1."""
     if named is not None:
         return table.find(named, f"{role}_col")
@@ -101,7 +120,7 @@ def _label_column(table: Table, columns: list[int], named: str | None, role: str
     if any(cell.lower() not in (*BLANKS, *ANSWERS) and not is_number(cell) for cell in cells):
         return first
     counted = all(cell.isdigit() for cell in cells) and len(set(cells)) == len(cells)
-    return first if counted and (table.has_header or len(cells) > 5) else None
+    return first if counted and not after_dates and (table.has_header or len(cells) > 5) else None
 
 
 def _check_scales(table: Table, events: pl.DataFrame) -> None:
@@ -116,7 +135,7 @@ def _check_scales(table: Table, events: pl.DataFrame) -> None:
             column = table.label(odd["column"][0])
             raise SimfuseError(
                 f"Column {column} of {table.name} is far off the scale of the others; "
-                f"leave it out with --drop-col {column}."
+                f"leave it out with {option('drop_col')} {column}."
             )
 
 

@@ -14,6 +14,7 @@ from typing import IO, Any
 import polars as pl
 
 from simfuse.errors import SimfuseError
+from simfuse.io.id_cells import EXPONENT_FORM
 from simfuse.io.values import as_written
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
@@ -111,8 +112,18 @@ def _as_text(first: pl.DataFrame, others: Iterator[pl.DataFrame], format: str) -
         yield "[]\n" if opening == "[\n" else "\n]\n"
     else:
         for frame in frames:
-            yield frame.write_csv(separator="\t" if format == "tsv" else ",", include_header=frame is first)
+            yield frame.write_csv(
+                separator="\t" if format == "tsv" else ",",
+                include_header=frame is first,
+                quote_style="non_numeric" if _has_ids_like_rounded_numbers(frame) else "necessary",
+            )
             first = pl.DataFrame()
+
+
+def _has_ids_like_rounded_numbers(frame: pl.DataFrame) -> bool:
+    """An id such as 1.23E+15 reads back as text only if it is in quotes."""
+    ids = [column for column in frame if column.name in ("user", "item") and column.dtype == pl.String]
+    return any(column.str.contains(EXPONENT_FORM).any() for column in ids)
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:

@@ -1,0 +1,136 @@
+"""What a column's cells look like.
+
+The first rows decide. Where their order could mislead, as when they all belong to one user, the whole column does.
+"""
+
+from functools import cached_property
+from itertools import pairwise
+
+import polars as pl
+
+from simfuse.data.coded import Coded
+from simfuse.data.column_names import EVENT_WORDS, words
+from simfuse.errors import SimfuseError
+from simfuse.io.formats.layout import ENOUGH_ROWS
+from simfuse.io.table import Table
+from simfuse.io.values import ANSWERS, BLANKS, is_date, is_number, parse_times
+
+_BLANKS = frozenset(BLANKS)
+_RECENT_EPOCHS = (8e8, 2.2e9)  # 1995 to 2039
+_ANY_EPOCHS = (1e8, 5e9)  # 1973 to 2128
+_EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
+_HIGHEST_STARS = 10
+_DATES_TRIED = 5
+_LEAST_REPEATS = 5  # that show one column to follow from another
+
+
+class Contents:
+    def __init__(self, table: Table, column: int) -> None:
+        self._table, self._column = table, column
+        self.cells = table.cells(column)
+        self.filled = [cell for cell in self.cells if cell.lower() not in _BLANKS]
+        self.distinct = set(self.filled)
+
+    @cached_property
+    def _whole(self) -> Coded:
+        return self._table.load({self._column: "text"})[self._column].map(self._table.tidy)
+
+    @cached_property
+    def numbers(self) -> list[float] | None:
+        """None if there are words. Yes and no are 1 and 0."""
+        cells = [ANSWERS.get(cell.lower(), cell) for cell in self.filled]
+        return [float(cell.replace(",", ".")) for cell in cells] if all(map(is_number, cells)) else None
+
+    def holds_values(self, largest: float = float("inf")) -> bool:
+        return self.numbers is not None and all(abs(number) <= largest for number in self.numbers)
+
+    @property
+    def holds_stars(self) -> bool:
+        return self.holds_values(_HIGHEST_STARS) and len(set(self.numbers or ())) > 1
+
+    @property
+    def has_fractions(self) -> bool:
+        return any(number % 1 for number in self.numbers or ())
+
+    @cached_property
+    def holds_dates(self) -> bool:
+        dates = list(filter(is_date, self.filled))
+        if 2 * len(dates) <= len(self.filled):
+            return False
+        for order in ("dmy", "mdy"):  # version numbers and network addresses only look like dates
+            try:
+                parse_times(pl.Series(dates[:_DATES_TRIED]), order, lambda *_: SimfuseError())
+            except SimfuseError:
+                continue
+            return True
+        return False
+
+    def holds_epochs(self, recent: bool) -> bool:
+        if not self.numbers:
+            return False
+        low, high = _RECENT_EPOCHS if recent else _ANY_EPOCHS
+        middle = sorted(self.numbers)[len(self.numbers) // 2]
+        return any(low * unit <= middle < high * unit for unit in _EPOCH_UNITS)
+
+    @property
+    def holds_compact_dates(self) -> bool:
+        """Such as 20240315."""
+        return bool(self.numbers) and all(19_000_101 <= number < 21_000_101 for number in self.numbers or ())
+
+    @property
+    def names_events(self) -> bool:
+        """Whether most cells are words such as `view` or `add_to_cart`."""
+        usual = {cell for cell in self.distinct if len(words(cell)) <= 3 and EVENT_WORDS & set(words(cell))}
+        return 2 * sum(cell in usual for cell in self.filled) > len(self.filled) and len(self.distinct) <= 20
+
+    def at_most(self, distinct: int) -> bool:
+        """Whether many rows have no more than this many values between them."""
+        if len(self.cells) < ENOUGH_ROWS or len(self.distinct) > distinct:
+            return False
+        return self._table.complete or self._whole.used().drop_nulls().n_unique() <= distinct
+
+    @property
+    def is_constant(self) -> bool:
+        return self.at_most(1)
+
+    @cached_property
+    def filled_share(self) -> float:
+        if self._table.complete or 2 * len(self.filled) > len(self.cells):
+            return len(self.filled) / max(len(self.cells), 1)
+        blank = self._whole.values.str.to_lowercase().is_in(BLANKS).fill_null(True)
+        return self._whole.count(~blank) / len(self._whole)
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it runs 0, 1, 2… or 1, 2, 3…"""
+        if self.cells[:1] not in (["0"], ["1"]):
+            return False
+        enough = len(self.cells) >= ENOUGH_ROWS or self._table.is_unnamed(self._column)
+        return enough and self.cells == [str(int(self.cells[0]) + row) for row in range(len(self.cells))]
+
+    @property
+    def never_repeats(self) -> bool:
+        if len(self.distinct) < len(self.filled):
+            return False
+        return self._table.complete or self._whole.used().n_unique() >= len(self._whole)
+
+    def counts_within(self, groups: "Contents") -> bool:
+        """Whether it counts up, and starts again just where the other column changes."""
+        if len(self.cells) < ENOUGH_ROWS or len(self.distinct) < 2 or not all(map(str.isdecimal, self.cells)):
+            return False
+        start = min(map(int, self.distinct))
+        steps = zip(pairwise(map(int, self.cells)), pairwise(groups.cells), strict=True)
+        return start <= 1 and all(
+            number == (before + 1 if group == group_before else start)
+            for (before, number), (group_before, group) in steps
+        )
+
+    def follows_from(self, other: "Contents", least_repeats: int = _LEAST_REPEATS) -> bool:
+        """Whether the rows that agree on the other column agree on this one, as on an item's category."""
+        rows = [pair for pair in zip(other.cells, self.cells, strict=True) if all(pair)]
+        keys = {key for key, _ in rows}
+        return len(set(rows)) == len(keys) <= len(rows) - least_repeats
+
+    def mirrors(self, other: "Contents") -> bool:
+        """Whether the two are names for the same things."""
+        return self.follows_from(other) and other.follows_from(self)
