@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simfuse.arrays.product import Nearest
 from simfuse.arrays.sparse import Sparse, span, starts_of
@@ -15,14 +16,18 @@ from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
 from simfuse.arrays.top_lists import Lists, empty_lists, write_list
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_ratings.item_table import LARGEST_K, SHRINKAGE, TABLE_STEP, compiled_k
+from simfuse.methods.learned_ratings.item_table import LARGEST_K, SHRINKAGE, TABLE_STEP, HeadTable, compiled_k
 from simfuse.methods.similar_items.user_index import SAMPLED_USERS, UserIndex, is_indexed_whole, shuffled
+from simfuse.runtime.executor import blocks_of
 from simfuse.runtime.jit import Mask, Positions, Values, kernel
 from simfuse.runtime.scratch import zeros
 
 _DAMPING = 3.0  # users of the usual weight, added to an item's norm so that a rare item is no perfect match
 _LENGTH_POWER = -0.5  # a long history, or a wholesale order, says less about any two of its items
-_POPULAR_FROM = 100  # users; from here an item's row of K is quicker than its users' rows, and as good
+_LEAST_HEAD_SHARE = 2 / 3  # of the ratings; a table that covers fewer would miss too many neighbours
+# Chosen by how well films find the rest of their series, on films other than those of the benchmark.
+_MOST_TASTES, _ITEMS_PER_TASTE, _TASTE_DISCOUNT = 16, 200, 0.8
+_ROWS_IN_CACHE = 64
 
 
 class Cooccurrence(NamedTuple):
@@ -45,7 +50,10 @@ def learn(ratings: Ratings, rating_tables: Learned | None) -> Learned:
     learned: Learned = {}
     if rating_tables is not None and len(ratings.rated.values):
         learned["users"] = _from_ratings(ratings.rated, order, rating_tables)
-        learned |= {name: rating_tables[name] for name in ("head", "slots", "table")}
+        head_counts = learned["users"]["index"]["counts"][rating_tables["head"]]
+        if head_counts.sum() >= _LEAST_HEAD_SHARE * len(ratings.rated.values):
+            learned |= {name: rating_tables[name] for name in ("head", "slots", "table")}
+            learned["tastes"] = _broad_tastes(rating_tables["table"])
     else:
         learned["users"] = _from_choices(ratings.cells, UserIndex.of(ratings.cells, order))
     if ratings.baskets is not None:
@@ -59,6 +67,26 @@ def memory(ratings: Ratings) -> int:
     """About how many bytes `learn` needs."""
     baskets = 0 if ratings.baskets is None else len(ratings.baskets.columns)
     return 12 * (len(ratings) + baskets) + 80 * len(ratings.items)
+
+
+def _broad_tastes(table: NDArray[np.int16]) -> Values:
+    """Tastes × items, as T in K ≈ TᵀT: what popularity, era and genre explain of K, by Nyström's method.
+
+    Less most of that, what is left of K is particular to two items.
+    """
+
+    def times_k(vectors: Values) -> Values:
+        blocks = blocks_of(len(table), _ROWS_IN_CACHE)
+        return np.concatenate([table[rows].astype(np.float32) @ vectors for rows in blocks]) * TABLE_STEP
+
+    count = min(len(table) // _ITEMS_PER_TASTE, _MOST_TASTES)
+    basis = np.random.default_rng(0).standard_normal((len(table), count), np.float32)
+    for _ in range(2):
+        basis = np.linalg.qr(times_k(basis))[0]
+    images = times_k(basis)
+    strengths, directions = np.linalg.eigh(basis.T @ images)
+    kept = strengths > 1  # an item's own K is more, so anything less is rounding
+    return np.ascontiguousarray((images @ directions[:, kept] / np.sqrt(strengths[kept])).T, np.float32)
 
 
 def _from_choices(by_user: Sparse, index: UserIndex) -> Learned:
@@ -86,7 +114,7 @@ def _from_ratings(rated: Sparse, order: Positions, tables: Learned) -> Learned:
         "by_user": rated,
         "index": index._asdict(),
         "user_weights": tables["trust"],
-        "overlap_scales": ((counts + 1) ** -0.5).astype(np.float32),
+        "overlap_scales": ((counts + _DAMPING) ** -0.5).astype(np.float32),
         "user_centres": tables["user_centres"],
         "user_scales": tables["residual_scales"],
         "item_biases": tables["item_biases"],
@@ -117,8 +145,8 @@ class LearnedItems:
         if self.orders is not None:
             _extend_lists(self.orders, items, allowed, sums, lists)
         elif "table" in self.learned:
-            slots = np.where(self.index.counts[items] >= _POPULAR_FROM, self.learned["slots"][items], -1)
-            _lists_from_table(self.learned["table"], self.learned["head"], slots, allowed, lists)
+            head = HeadTable(self.learned["head"], self.learned["slots"], self.learned["table"])
+            _lists_from_table(head, self.learned["tastes"], items, allowed, lists)
         _extend_lists(self.users, items, allowed, sums, lists)
         filled = lists.filled()
         neighbours = lists.items[filled].astype(np.uint32)
@@ -130,16 +158,25 @@ class LearnedItems:
 
 
 @kernel
-def _lists_from_table(table: Values, head: Positions, slots: Positions, allowed: Mask, lists: Lists) -> None:
-    """The best of each of these rows of K. A slot of -1 gets an empty list."""
-    n = lists.items.shape[1]
+def _lists_from_table(
+    known: HeadTable, tastes: Values, items: Positions, allowed: Mask, lists: Lists
+) -> None:
+    """The best of each item's row of K, less its broad tastes. An item outside the table gets an empty list."""
+    head, n = known.head, lists.items.shape[1]
     scores, keys = np.empty(len(head), np.float32), key_buffer(n)
-    for row in range(len(slots)):
-        if slots[row] < 0:
+    for row in range(len(items)):
+        slot = known.slots[items[row]]
+        if slot < 0:
             continue
-        for slot in range(len(head)):
-            scores[slot] = table[slots[row], slot] * (TABLE_STEP / LARGEST_K) * allowed[head[slot]]
-        scores[slots[row]] = 0
+        for other in range(len(head)):
+            scores[other] = known.table[slot, other] * TABLE_STEP
+        for taste in range(len(tastes)):
+            discount = np.float32(_TASTE_DISCOUNT * tastes[taste, slot])
+            for other in range(len(head)):
+                scores[other] -= discount * tastes[taste, other]
+        for other in range(len(head)):
+            related = allowed[head[other]] & (known.table[slot, other] > 0) & (other != slot)
+            scores[other] = min(scores[other] / LARGEST_K, 1.0) if related else 0.0
         write_list(keys, select(scores, head, len(head), 0.0, n, keys), lists, row)
 
 
