@@ -20,11 +20,11 @@ def log(rows):
 
 @pytest.fixture(scope="module")
 def shop():
-    """Sixty days. The fashionable items change after thirty, and each customer has a staple of their own."""
+    """Sixty days. A new item comes into fashion every six, and each customer has a staple of their own."""
     random, rows = np.random.default_rng(0), []
     for day in range(60):
         for user in random.choice(600, 40 - day // 2, replace=False):
-            fashion = 5 * (day // 30) + random.integers(5)
+            fashion = day // 6 + random.integers(5)
             rows += [(user, item, START + day * DAY) for item in (fashion, 100 + user)]
     return log(rows)
 
@@ -44,7 +44,7 @@ class Spy(sf.Method):
 def test_a_shop_is_compared_with_what_it_would_show_anyway(shop):
     result = sf.evaluate(shop, n=3)
     rows = {row["model"]: row for row in result.to_dicts()}
-    assert rows["recent-bestsellers"]["ndcg"] > rows["popular"]["ndcg"] + 0.3
+    assert rows["recent-bestsellers"]["ndcg"] > 5 * rows["popular"]["ndcg"] > 0
     assert rows["own-most-frequent"]["repeat_ndcg"] > rows["recent-bestsellers"]["repeat_ndcg"] + 0.1
     assert [line.partition(":")[0] for line in result.verdict] == [
         "Lists",

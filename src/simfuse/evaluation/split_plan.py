@@ -22,6 +22,7 @@ from simfuse.measures import splits
 from simfuse.measures.splits import Holdout
 from simfuse.methods import fading
 from simfuse.methods.settings import Between, Count, Size, checked
+from simfuse.methods.trends import share_a_clock
 
 SplitName = Literal["random", "k-fold", "time", "leave-last-out", "given"]
 
@@ -40,7 +41,6 @@ _SPLIT_OF_OPTION = {
     "horizon": "time",
     "given": "given",
 }
-_STARTING_TOGETHER = 0.9  # of the users, where times count each user's own steps
 
 
 def split_options(**given: Any) -> dict[str, Any]:
@@ -69,8 +69,10 @@ class SplitPlan:
         if implied:
             defaults["split"] = implied[0]
         elif not ratings.explicit and has_times(ratings):
-            by_steps = _counts_own_steps(ratings) and "test_share" not in chosen
-            defaults["split"] = "leave-last-out" if by_steps else "time"
+            # Where a time only orders one user's events, there is no common moment to cut at.
+            defaults["split"] = (
+                "time" if share_a_clock(ratings) or "test_share" in chosen else "leave-last-out"
+            )
         elif "test_share" in chosen:
             defaults["split"] = "random"
         plan = cls(ratings, **defaults | chosen)
@@ -232,12 +234,6 @@ def has_times(ratings: Ratings) -> bool:
     """Whether some events are later than others."""
     times = ratings.interactions.times
     return times is not None and bool(np.fmin.reduce(times) < np.fmax.reduce(times))
-
-
-def _counts_own_steps(ratings: Ratings) -> bool:
-    """Whether a time is only a place in its user's history, so that no moment is common to everyone."""
-    first_times = -splits.latest_by_user(ratings, -splits.times_of(ratings))
-    return not ratings.schema.dated and bool(np.mean(first_times == first_times.min()) >= _STARTING_TOGETHER)
 
 
 def _follows(test: Ratings, train: Ratings) -> bool:

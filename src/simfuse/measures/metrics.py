@@ -97,6 +97,7 @@ def resampled_means(users: NDArray[Any], values: Floats, seed: int) -> Floats:
     size = min(len(distinct), _MOST_GROUPS)
     groups = random.permutation(len(distinct))[numbers] % size
     totals = np.array([np.bincount(groups, row, size) for row in values])
-    times_drawn = random.multinomial(size, np.full(size, 1 / size), _RESAMPLES).T.astype(np.float64)
+    drawn = random.integers(size, size=(_RESAMPLES, size))
+    times_drawn = np.array([np.bincount(resample, minlength=size) for resample in drawn], np.float64).T
     means: Floats = totals @ times_drawn / (np.bincount(groups) @ times_drawn)
     return means

@@ -11,7 +11,7 @@ from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned, Method
 from simfuse.methods.summary import descending
-from simfuse.methods.trends import trending_shares
+from simfuse.methods.trends import share_a_clock, trending_shares
 from simfuse.runtime.jit import Floats, Positions
 
 _HALF_LIVES = (0.5, 0.15, 0.05, 0.015, 0.005)  # as shares of all events; the first wins a tie
@@ -27,7 +27,7 @@ class RecentBestsellers(Method):
     """
 
     def popularity(self, ratings: Ratings) -> Floats:
-        if ratings.interactions.times is None:
+        if not share_a_clock(ratings):
             return super().popularity(ratings)
         return trending_shares(ratings.interactions, _best_half_life(ratings.interactions))
 
