@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -19,13 +19,12 @@ from simfuse.data.ids import id_text, without_point
 from simfuse.data.ratings import Ratings
 from simfuse.data.schema import FIRST_DATE, Schema
 from simfuse.errors import SimfuseError, did_you_mean
-from simfuse.io import limits
 from simfuse.io.feedback import WEIGHED_COLUMN, parse_values, weighed
 from simfuse.io.values import parse_times
 from simfuse.model.recent import CHANGE_SCHEMA, RECEIPT_BYTES, Recent
 
 Action = Literal["forget", "undo", "merge"]
-Fields = dict[str, list[Any]]  # a value for each event, by field; a field that no event has may be left out
+Event = dict[str, Any]  # by field, without those that are blank
 
 _LARGEST_VALUE = 1e9  # so that sums and products of values stay within float32
 _LARGEST_EXACT_FLOAT = 2**53
@@ -44,6 +43,7 @@ FIELDS: dict[str, tuple[frozenset[str], ...]] = {
     "time": column_names.ROLES["time"],
     "id": (frozenset({"eventid"}),),
 }
+_AMOUNTS = (WEIGHED_COLUMN, "quantity", "rating")  # of several, the first stands
 
 
 class EventError(SimfuseError):
@@ -54,41 +54,35 @@ class EventError(SimfuseError):
         super().__init__(f"{self.field}: {problem}")
 
 
-def parse_events(events: Any, ratings: Ratings, recent: Recent) -> pl.DataFrame:
+def parse_events(source: Any, ratings: Ratings, recent: Recent) -> pl.DataFrame:
     """From dicts, a frame or a file to `CHANGE_SCHEMA`, with a `receipt` for each event that has an id."""
     from simfuse.io.table import is_file
 
-    schema = ratings.schema
-    if is_file(events) or hasattr(events, "columns"):
-        fields = _table_fields(events, schema)
-    else:
-        several = isinstance(events, Iterable) and not isinstance(events, Mapping)
-        fields = dict_fields(list(events) if several else [events], schema, "events")
-    parser = EventParser(ratings, fields, "events")
-    users = parser.ids("user", recent.user_id)
-    items = parser.ids("item", partial(item_id, ratings))
-    parser.refuse_stars_as_strengths()
-    values, names = parser.values(unstated=math.nan)
-    columns = {
-        "action": ["event"] * len(users),
-        "user": users,
-        "item": items,
-        "value": [None if value != value else value for value in values],
-        "time": _stamped(parser.times(), users, recent),
-        "event": [name or None for name in names],
-        "receipt": [None if _is_blank(name) else _receipt(id_text(name)) for name in parser.cells("id")],
-    }
-    kept = [
-        value is not None and item not in schema.ignored_items
-        for value, item in zip(values, items, strict=True)
-    ]
-    changes = pl.DataFrame(columns, {**CHANGE_SCHEMA, "receipt": pl.Binary()})
-    return changes if all(kept) else changes.filter(pl.Series(kept))
+    schema, now = ratings.schema, round(time.time(), 6)
+    if is_file(source) or hasattr(source, "columns"):
+        source = _table_rows(source, schema)
+    elif isinstance(source, Mapping) or not isinstance(source, Iterable):
+        source = [source]
+    parser = EventParser(ratings, "events")
+    spelt_user, spelt_item = cache(recent.user_id), cache(partial(item_id, ratings))
 
+    @cache
+    def next_time(user: str) -> float:
+        """An event without a time happens now, and after all else that is known of its own user."""
+        latest = recent.events_of(user).latest() if schema.dated else -math.inf
+        return now if now > latest else latest + _MOMENT
 
-def change(action: Action, user: str, item: str | None = None) -> pl.DataFrame:
-    """One row of `CHANGE_SCHEMA` that is not an event."""
-    return pl.DataFrame([(action, user, item, None, time.time(), None)], CHANGE_SCHEMA, orient="row")
+    rows = []
+    for row, event in enumerate(parser.parse(source, needs=("user", "item"), unstated=math.nan)):
+        parser.refuse_stars_as_clicks(event, row)
+        user, item = spelt_user(id_text(event["user"])), spelt_item(id_text(event["item"]))
+        if event["value"] is not None and item not in schema.ignored_items:
+            value = None if math.isnan(event["value"]) else event["value"]
+            moment = next_time(user) if event.get("time") is None else event["time"]
+            receipt = _receipt(id_text(event["id"])) if "id" in event else None
+            rows.append(("event", user, item, value, moment, event.get("event"), receipt))
+    columns = list(zip(*rows, strict=True))
+    return pl.DataFrame(columns, {**CHANGE_SCHEMA, "receipt": pl.Binary()}, orient="col")
 
 
 def item_id(ratings: Ratings, name: str) -> str:
@@ -103,215 +97,149 @@ def item_id(ratings: Ratings, name: str) -> str:
 
 
 class EventParser:
-    """Reads each field of a batch. Plain values are read in Python, since one Polars query outlasts a list."""
+    """Reads a batch of dicts. Plain values are read in Python, since one Polars query outlasts a whole list."""
 
-    def __init__(self, ratings: Ratings, fields: Fields, batch: str) -> None:
+    def __init__(self, ratings: Ratings, batch: str) -> None:
         self.explicit, self.schema = ratings.explicit, ratings.schema
-        self.fields, self.size = fields, len(fields["item"])
         self.error = partial(EventError, batch)
 
-    def cells(self, field: str) -> list[Any]:
-        return self.fields.get(field) or [None] * self.size
-
-    def present(self, field: str) -> list[Any]:
-        """The cells of a field of ids."""
-        cells = self.cells(field)
-        for row, cell in enumerate(cells):
-            if _is_blank(cell):
-                raise self.error(field, row, "every event needs one.")
-            if isinstance(cell, float) and abs(cell) > _LARGEST_EXACT_FLOAT:
-                raise self.error(field, row, f"{cell} has lost digits as a float; give the id as text.")
-        return cells
-
-    def ids(self, field: str, spell: Callable[[str], str]) -> list[str]:
-        texts = [cell if isinstance(cell, str) else id_text(cell) for cell in self.present(field)]
-        spellings = {text: spell(text) for text in set(texts)}
-        return [spellings[text] for text in texts]
-
-    def values(self, unstated: float) -> tuple[list[float | None], list[str]]:
-        """Each event's value and name. The value is NaN for seen but not rated, and None to skip the event.
+    def parse(self, entries: Iterable[Any], needs: tuple[str, ...], unstated: float) -> list[Event]:
+        """Each event gains a `value`: NaN for seen but not rated, or None if it is to be skipped.
 
         On ratings, an event with neither a rating nor a name gets the value `unstated`.
         """
-        names, weights = self._meanings()
-        values = self._ratings(names, unstated) if self.explicit else self._strengths(weights)
-        return [
-            None if weight is None else value for value, weight in zip(values, weights, strict=True)
-        ], names
+        events = [self._fields(entry, row, needs) for row, entry in enumerate(entries)]
+        for field in _AMOUNTS:
+            self._convert(events, field, self._plain_number, parse_values, self.schema)
+        self._convert(events, "time", self._plain_time, parse_times, self.schema.date_order)
+        last_time = time.time() + _LONGEST_LEAD
+        for row, event in enumerate(events):
+            if (event.get("time") or 0) > last_time:
+                raise self.error("time", row, "it is more than a day ahead.")
+            event["value"] = self._value(event, row, unstated)
+        return events
 
-    def times(self) -> list[float]:
-        """Epoch seconds or places in an order; NaN where there is none."""
-        if "time" not in self.fields:
-            return [math.nan] * self.size
-        times = [self._plain_time(cell) for cell in self.fields["time"]]
-        odd = [row for row, moment in enumerate(times) if moment is None]
-        numeric = {row for row in odd if id_text(self.fields["time"][row]).replace(".", "").isdigit()}
-        for rows in (sorted(numeric), sorted(set(odd) - numeric)):
-            self._parse_rest(
-                "time",
-                rows,
-                times,
-                lambda text, complain: parse_times(text, self.schema.date_order, complain),
-            )
-        found, limit = (
-            [math.nan if moment is None else moment for moment in times],
-            time.time() + _LONGEST_LEAD,
-        )
-        for row, moment in enumerate(found):
-            if moment > limit:
-                raise self.error("time", row, f"{self.fields['time'][row]} is more than a day ahead.")
-        return found
-
-    def refuse_stars_as_strengths(self) -> None:
-        """Stars sent to a model of clicks would count as that many clicks, so one star would be a like."""
-        if self.explicit or "rating" in self.schema.columns or "rating" not in self.fields:
+    def refuse_stars_as_clicks(self, event: Event, row: int) -> None:
+        """Stars that are sent to a model of clicks would count as so many clicks, and one star as a like."""
+        columns, rating = self.schema.columns, event.get("rating")
+        if self.explicit or "rating" in columns or rating is None or math.isnan(rating):
             return
-        answers = (
-            (-1, 0, 1) if "item" in self.schema.columns else ()
-        )  # after an empty start, even 1 may be a star
-        for row, value in enumerate(self._numbers("rating")):
-            if value is not None and not math.isnan(value) and value not in answers:
-                problem = "this model holds clicks, not ratings: send a quantity, or start from rated events."
-                raise self.error("rating", row, problem)
+        started_empty = "item" not in columns  # then even 1 may be a star
+        if started_empty or rating not in (-1, 0, 1):
+            problem = "this model holds clicks, not ratings: send a quantity, or start from rated events."
+            raise self.error("rating", row, problem)
 
-    def _ratings(self, names: list[str], unstated: float) -> list[float | None]:
-        field = WEIGHED_COLUMN if WEIGHED_COLUMN in self.fields else "rating"
-        ratings = self._numbers(field)
-        self._check_scale(field, ratings, self.schema.scale)
-        for row, cell in enumerate(self.cells(field)):
-            if not names[row] and _is_blank(cell):
-                ratings[row] = unstated
-        return ratings
-
-    def _strengths(self, weights: list[float | None]) -> list[float | None]:
-        """A quantity, which is 1 unless a field says otherwise, times the weight of the event."""
-        strengths: list[float | None] = [weight or 0.0 for weight in weights]
-        for field in ("rating", "quantity", WEIGHED_COLUMN):  # of several, the last stands
-            for row, amount in enumerate(self._numbers(field) if field in self.fields else ()):
-                weight = weights[row] or 0.0
-                if amount is None:
-                    strengths[row] = None
-                elif not math.isnan(amount):
-                    strengths[row] = weighed(
-                        amount, float(np.sign(weight)) if field == WEIGHED_COLUMN else weight
-                    )
-        return strengths
-
-    def _meanings(self) -> tuple[list[str], list[float | None]]:
-        if "event" not in self.fields:
-            return [""] * self.size, [1.0] * self.size
-        written = ["" if _is_blank(cell) else id_text(cell) for cell in self.fields["event"]]
-        meanings = {}
-        for text in dict.fromkeys(written):
-            name, known = plain_name(text), self.schema.event_codes
-            try:
-                meanings[text] = self.schema.meaning(name)
-                if name not in known and len(known) < MOST_NAMES:
-                    raise SimfuseError(
-                        f"this model has no event {text!r}.{did_you_mean(name, filter(None, known))}"
-                    )
-            except SimfuseError as problem:
-                raise self.error("event", written.index(text), str(problem)) from None
-        return [meanings[text][0] for text in written], [meanings[text][1] for text in written]
-
-    def _numbers(self, field: str) -> list[float | None]:
-        """NaN where there is no number or it means unrated, and None where it means missing."""
-        numbers: list[float | None] = []
-        written, markers = [], self.schema.numeric_markers
-        for row, cell in enumerate(self.cells(field)):
-            if isinstance(cell, int | float | np.number) and abs(cell) <= limits.VALUE:
-                numbers.append(markers.get(float(cell), float(cell)))
-            else:
-                numbers.append(math.nan)
-                if not _is_blank(cell):
-                    written.append(row)
-        self._parse_rest(
-            field, written, numbers, lambda text, complain: parse_values(text, self.schema, complain)
-        )
-        self._check_scale(field, numbers, None)
-        return numbers
-
-    def _parse_rest(
-        self,
-        field: str,
-        rows: list[int],
-        into: list[float | None],
-        parse: Callable[[pl.Series, Complain], pl.Series],
-    ) -> None:
-        """These cells are read as a file's would be."""
-        if rows:
-            text = pl.Series([id_text(self.fields[field][row]) for row in rows])
-            parsed = parse(text, lambda at, problem: self.error(field, rows[at], problem))
-            for row, value in zip(rows, parsed.to_list(), strict=True):
-                into[row] = value
-
-    def _check_scale(self, field: str, values: list[float | None], scale: tuple[float, float] | None) -> None:
-        low, high = scale or (-_LARGEST_VALUE, _LARGEST_VALUE)
-        slack = 1e-6 * max(abs(low), abs(high))  # ratings are stored in 32 bits
-        for row, value in enumerate(values):
-            if value is not None and (value < low - slack or value > high + slack):
-                raise self.error(
-                    field, row, f"{value:g} is off the scale, which runs from {low:g} to {high:g}."
-                )
-
-    def _plain_time(self, cell: Any) -> float | None:
-        """None if it takes more than Python's own parsers."""
-        if _is_blank(cell):
-            return math.nan
-        with suppress(ValueError, TypeError, OverflowError):
-            number = float(cell)
-            lowest = FIRST_DATE if self.schema.dated else 0
-            return number if lowest <= number < _FIRST_MILLISECOND else None
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(str(cell))
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        return None
-
-
-def dict_fields(events: list[Any], schema: Schema, batch: str) -> Fields:
-    """A key may be a field, or the training data's name for it."""
-    trained = {name: role for role, name in schema.columns.items() if role in FIELDS and name not in FIELDS}
-    fields: Fields = {"item": [None] * len(events)}
-    for row, event in enumerate(events):
-        if not isinstance(event, Mapping):
-            raise SimfuseError(f'Write each event like {{"user": 1, "item": 2, "rating": 5}}, not {event!r}.')
-        for key, cell in event.items():
-            field = trained.get(key, key)
+    def _fields(self, entry: Any, row: int, needs: tuple[str, ...]) -> Event:
+        """A key may be a field, or the training data's name for it."""
+        if not isinstance(entry, Mapping):
+            raise SimfuseError(f'Write each event like {{"user": 1, "item": 2, "rating": 5}}, not {entry!r}.')
+        event = {}
+        for key, cell in entry.items():
+            field = key
+            if key not in FIELDS:
+                field = next((role for role, name in self.schema.columns.items() if name == key), None)
             if field not in FIELDS:
-                raise EventError(
-                    batch, key, row, f"events have no such field.{did_you_mean(str(key), FIELDS)}"
+                raise self.error(key, row, f"events have no such field.{did_you_mean(str(key), FIELDS)}")
+            if not _is_blank(cell):
+                event[field] = cell
+        for field in needs:
+            if field not in event:
+                raise self.error(field, row, "every event needs one.")
+            if isinstance(event[field], float) and abs(event[field]) > _LARGEST_EXACT_FLOAT:
+                raise self.error(
+                    field, row, f"{event[field]} has lost digits as a float; give the id as text."
                 )
-            if cell is not None:
-                if field not in fields:
-                    fields[field] = [None] * len(events)
-                fields[field][row] = cell
-    return fields
+        return event
+
+    def _convert(
+        self,
+        events: list[Event],
+        field: str,
+        plain: Callable[[Any], float | None],
+        as_in_a_file: Callable[[pl.Series, Any, Complain], pl.Series],
+        setting: Any,
+    ) -> None:
+        """Turn a field into numbers. The cells for which `plain` raises ValueError are read together."""
+        others = []
+        for row, event in enumerate(events):
+            if field in event:
+                try:
+                    event[field] = plain(event[field])
+                except ValueError:
+                    others.append(row)
+        if others:
+            text = pl.Series([id_text(events[row][field]) for row in others])
+            parsed = as_in_a_file(text, setting, lambda at, problem: self.error(field, others[at], problem))
+            for row, number in zip(others, parsed.to_list(), strict=True):
+                events[row][field] = number
+
+    def _plain_number(self, cell: Any) -> float | None:
+        if not isinstance(cell, int | float | np.number) or abs(cell) > _LARGEST_VALUE:
+            raise ValueError(cell)
+        return self.schema.numeric_markers.get(float(cell), float(cell))
+
+    def _plain_time(self, cell: Any) -> float:
+        with suppress(ValueError):
+            number = float(str(cell))
+            if (FIRST_DATE if self.schema.dated else 0) <= number < _FIRST_MILLISECOND:
+                return number
+        if str(cell).isdigit():  # which `fromisoformat` might take for a date
+            raise ValueError(cell)
+        moment = datetime.fromisoformat(str(cell))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+    def _value(self, event: Event, row: int, unstated: float) -> float | None:
+        if self.explicit:
+            event.pop("quantity", None)
+        field = next((field for field in _AMOUNTS if field in event), None)
+        if field is None and "event" not in event:
+            return unstated if self.explicit else 1.0
+        weight = self._weight(event, row)
+        amount: float | None = event[field] if field else math.nan
+        if amount is None or weight is None:
+            return None
+        low, high = self.schema.scale or (-_LARGEST_VALUE, _LARGEST_VALUE)
+        slack = 1e-6 * max(abs(low), abs(high))  # ratings are stored in 32 bits
+        if amount < low - slack or amount > high + slack:
+            raise self.error(
+                str(field), row, f"{amount:g} is off the scale, which runs from {low:g} to {high:g}."
+            )
+        if self.explicit:
+            return amount
+        if math.isnan(amount):
+            return weight
+        return weighed(amount, float(np.sign(weight)) if field == WEIGHED_COLUMN else weight)
+
+    def _weight(self, event: Event, row: int) -> float | None:
+        """It also gives the event the name that is stored."""
+        if "event" not in event:
+            return 1.0
+        name, known = plain_name(id_text(event["event"])), self.schema.event_codes
+        try:
+            stored_name, weight = self.schema.meaning(name)
+        except SimfuseError as problem:
+            raise self.error("event", row, str(problem)) from None
+        if name not in known and len(known) < MOST_NAMES:
+            hint = did_you_mean(name, filter(None, known))
+            raise self.error("event", row, f"this model has no event {event['event']!r}.{hint}")
+        event["event"] = stored_name or None
+        return weight
 
 
-def _table_fields(source: Any, schema: Schema) -> Fields:
+def _table_rows(source: Any, schema: Schema) -> list[Event]:
     """A column may be named as its field, as in the training data, or as people usually name it."""
     from simfuse.io.table import read_table
 
     table = read_table(source, ("user", "item", "rating", "time"))
     free = {column_names.key(name): name for name in table.columns}
-    fields: Fields = {}
     own_names = {field: ({field}, {column_names.key(schema.columns.get(field, field))}) for field in FIELDS}
+    columns = {}
     for choices in (own_names, FIELDS):
         for field, tiers in choices.items():
             found = next((name for tier in tiers for name in free if name in tier), None)
-            if found and field not in fields:
-                fields[field] = table[free.pop(found)].to_list()
-    return {"item": [None] * len(table)} | fields
-
-
-def _stamped(times: list[float], users: list[str], recent: Recent) -> list[float]:
-    """An event without a time happens now, and after all else that is known of its own user."""
-    now = round(time.time(), 6)
-    latest = {user: -math.inf for user, moment in zip(users, times, strict=True) if math.isnan(moment)}
-    if recent.ratings.schema.dated:
-        latest = {user: recent.latest_of(user) for user in latest}
-    stamps = {user: now if now > moment else moment + _MOMENT for user, moment in latest.items()}
-    return [stamps[user] if math.isnan(moment) else moment for user, moment in zip(users, times, strict=True)]
+            if found and field not in columns:
+                columns[field] = table[free.pop(found)]
+    return pl.DataFrame({"item": [None] * len(table)} | columns).to_dicts()
 
 
 def _is_blank(cell: object) -> bool:

@@ -2,11 +2,12 @@
 
 import gc
 import threading
+import time
 from abc import ABC, abstractmethod
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -25,7 +26,7 @@ from simfuse.model import changes, model_file, model_tree, people
 from simfuse.model.changes import Action
 from simfuse.model.folding import folded
 from simfuse.model.people import People
-from simfuse.model.recent import Recent
+from simfuse.model.recent import CHANGE_SCHEMA, Recent
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
 from simfuse.runtime.forks import refuse_if_forked
@@ -152,9 +153,11 @@ class Lifecycle(Changing):
         for name in (user,) if action == "forget" else (user, other):
             if name is None or not people.is_one_id(name) or name == "":
                 raise SimfuseError(f"{action} takes one id at a time, not {name!r}.")
-        if action == "undo":
-            return changes.change(action, self.user_id(user), changes.item_id(self.ratings, id_text(other)))
-        return changes.change(action, self.user_id(user), None if other is None else self.user_id(other))
+        if other is not None:
+            other = changes.item_id(self.ratings, id_text(other)) if action == "undo" else self.user_id(other)
+        return pl.DataFrame(
+            [(action, self.user_id(user), other, None, time.time(), None)], CHANGE_SCHEMA, orient="row"
+        )
 
     def apply(self, changes: pl.DataFrame) -> Self:
         recent = self.recent
@@ -162,24 +165,21 @@ class Lifecycle(Changing):
             if "receipt" in changes and changes["receipt"].count():
                 new = [receipt is None or recent.is_new(receipt) for receipt in changes["receipt"].to_list()]
                 changes = changes.filter(pl.Series(new))
-            others = [row for row, action in enumerate(changes["action"].to_list()) if action != "event"]
-            for before, row in pairwise([-1, *others, len(changes)]):
-                if row > before + 1:
-                    recent.add(changes.slice(before + 1, row - before - 1))
-                if row < len(changes):
-                    self._carry_out(
-                        changes["action"][row], self.user_id(changes["user"][row]), changes["item"][row]
-                    )
-            recent.edition += 1
+            first = 0
+            for action, run in groupby(changes["action"].to_list()):
+                part = changes.slice(first, len(list(run)))
+                first += len(part)
+                if action == "event":
+                    recent.add(part)
+                    continue
+                for user, other in zip(map(self.user_id, part["user"]), part["item"], strict=True):
+                    if action == "forget":
+                        recent.forget(user)
+                    elif action == "undo":
+                        recent.undo(user, other)
+                    else:
+                        recent.merge(user, self.user_id(other))
         return self
-
-    def _carry_out(self, action: Action, user: str, other: str) -> None:
-        if action == "forget":
-            self.recent.forget(user)
-        elif action == "undo":
-            self.recent.undo(user, other)
-        else:
-            self.recent.merge(user, self.user_id(other))
 
     def current(self) -> Ratings:
         """The training data with every change since, as a refit would learn from it."""
@@ -224,9 +224,8 @@ class Lifecycle(Changing):
         names = self.ratings.schema.with_event_names([*schema.event_names, *(schema.event_weights or ())])
         ratings = replace(self.ratings, schema=replace(schema, event_names=names.event_names))
         with _WRITING:
-            return type(self)(
-                self.scorer, ratings, model_tree.recent_from(model_tree.recent_tree(self.recent), ratings)
-            )
+            changed = model_tree.recent_tree(self.recent)
+        return type(self)(self.scorer, ratings, model_tree.recent_from(changed, ratings))
 
     def user_id(self, name: object) -> str:
         """A user's id as the model spells it, or will after a refit."""

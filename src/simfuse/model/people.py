@@ -1,6 +1,5 @@
 """Whom a query is for: users who are looked up, with any history or context that is handed in."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -16,10 +15,9 @@ from simfuse.data.ratings import Ratings
 from simfuse.data.schema import FIRST_DATE
 from simfuse.errors import SimfuseError
 from simfuse.model import lookup
-from simfuse.model.changes import FIELDS, EventParser, Fields, dict_fields, item_id
+from simfuse.model.changes import FIELDS, EventParser, item_id
 from simfuse.model.recent import NO_EVENTS, EventArrays, Recent, joined
 
-_UNKNOWN = np.iinfo(np.int32).max  # the code of an item outside the training data
 _ROW_FIELDS = ("item", "rating", "time")  # of a history's tuples
 
 
@@ -28,9 +26,6 @@ class People:
     ids: pl.Series  # as the result's `user` column spells them; null for a newcomer
     histories: Histories
     untrained: dict[int, set[str]] = field(default_factory=dict)  # by row, their items that are not trained
-
-    def __iter__(self) -> Any:  # TEMPORARY
-        return iter((self.ids, self.histories))
 
 
 def is_one_id(user: object) -> bool:
@@ -96,7 +91,9 @@ def person(
     events = NO_EVENTS if name is None else recent.events_of(name)
     untrained = recent.untrained(events)
     if history is not None:
-        given = _given_events(ratings, _history_fields(history, ratings), "history", liked, strict, untrained)
+        given = _given_events(
+            ratings, _history_entries(history, ratings), "history", liked, strict, untrained
+        )
         untimed = np.isnan(given.times)
         if len(untimed) and untimed.all():
             aim, timed = "any", timed and len(events.items) > 0
@@ -105,7 +102,9 @@ def person(
         events = joined([events, given])
     if context is not None:
         items = [context] if is_one_id(context) else list(context)
-        steps = _given_events(ratings, {"item": items}, "context", viewed, strict, untrained)
+        steps = _given_events(
+            ratings, [{"item": item} for item in items], "context", viewed, strict, untrained
+        )
         steps.times[:] = _next_time(ratings, events) + np.arange(len(steps.times))
         steps.kinds[:] = VIEW
         events = joined([events, steps])
@@ -131,44 +130,37 @@ def _next_time(ratings: Ratings, events: EventArrays) -> float:
 
 
 def _given_events(
-    ratings: Ratings, fields: Fields, batch: str, unstated: float, strict: bool, untrained: set[str]
+    ratings: Ratings, entries: list[Any], batch: str, unstated: float, strict: bool, untrained: set[str]
 ) -> EventArrays:
     """Events that are not stored. The ids of items outside the training data are added to `untrained`."""
-    parser = EventParser(ratings, fields, batch)
-    values, names = parser.values(unstated)
-    items = []
-    for cell, value in zip(parser.present("item"), values, strict=True):
-        position = lookup.find_item(ratings, cell, strict)
-        if position < 0 and value is not None:
-            untrained.add(item_id(ratings, id_text(cell)))
-        items.append(position if position >= 0 and value is not None else _UNKNOWN)
-    times = parser.times()
-    if not ratings.schema.dated:  # a date is no place in an order
-        times = [moment if moment < FIRST_DATE else math.nan for moment in times]
-    return EventArrays.of(items, values, times, [ratings.schema.event_codes.get(name, 0) for name in names])
+    schema, rows = ratings.schema, []
+    for event in EventParser(ratings, batch).parse(entries, needs=("item",), unstated=unstated):
+        position, moment = lookup.find_item(ratings, event["item"], strict), event.get("time")
+        if not schema.dated and moment is not None and moment >= FIRST_DATE:
+            moment = None  # a date is no place in an order
+        if event["value"] is None:
+            continue
+        if position < 0:
+            untrained.add(item_id(ratings, id_text(event["item"])))
+        else:
+            rows.append((position, event["value"], moment, schema.event_codes.get(event.get("event", ""), 0)))
+    return EventArrays.of(*zip(*rows, strict=True)) if rows else NO_EVENTS
 
 
-def _history_fields(history: Any, ratings: Ratings) -> Fields:
+def _history_entries(history: Any, ratings: Ratings) -> list[Any]:
     """Plain Python values are read here, which is quick. Files, frames and the like go to the reader."""
     if isinstance(history, Mapping) and not any(isinstance(value, list) for value in history.values()):
-        return {"item": list(history), "rating": list(history.values())}
+        history = list(history.items())
     if isinstance(history, list | tuple | set):
-        if all(map(is_one_id, history)):
-            return {"item": list(history)}
-        rows = [_as_dict(entry) for entry in history]
-        if all(row is not None and row.keys() <= FIELDS.keys() for row in rows):
-            return dict_fields(rows, ratings.schema, "history")
+        entries = [_as_dict(entry) for entry in history]
+        if all(entry is not None and entry.keys() <= FIELDS.keys() for entry in entries):
+            return entries
     from simfuse.io.query_files import read_history
 
-    entries = read_history(history, ratings.options).rename({"value": "rating"})
-    return entries.to_dict(as_series=False)
+    return read_history(history, ratings.options).rename({"value": "rating"}).to_dicts()
 
 
 def _as_dict(entry: Any) -> Mapping[str, Any] | None:
     if isinstance(entry, tuple | list):
         return dict(zip(_ROW_FIELDS, entry, strict=False)) if len(entry) <= len(_ROW_FIELDS) else None
     return entry if isinstance(entry, Mapping) else {"item": entry}
-
-
-def having(ratings: Ratings, recent: Recent, user: object, items: Any, values: Any) -> People:  # TEMPORARY
-    return person(ratings, recent, user, list(zip(ratings.items.take(items), values.tolist(), strict=True)))

@@ -34,9 +34,6 @@ CHANGE_SCHEMA = pl.Schema(
 )
 
 
-EVENT_SCHEMA = {name: CHANGE_SCHEMA[name] for name in ("user", "item", "value", "time")}  # TEMPORARY
-
-
 class EventArrays(NamedTuple):
     """One person's events, in the order that they came."""
 
@@ -102,14 +99,13 @@ class Pending:
     rows: tuple[int, ...]  # their training rows: their own, and those of visitors who were merged into them
     undone: frozenset[tuple[int, int]] = frozenset()  # a row and an item that no longer count
     chunks: tuple[EventArrays, ...] = ()  # their new events, oldest first
-    latest: float = -np.inf  # the time of their latest new event
 
     def with_events(self, events: EventArrays) -> "Pending":
         """Each chunk stays over twice as long as the next, so they are few and an event is seldom copied."""
-        chunks, latest = list(self.chunks), max(self.latest, events.latest())
+        chunks = list(self.chunks)
         while chunks and len(chunks[-1].items) <= 2 * len(events.items):
             events = joined([chunks.pop(), events])
-        return Pending(self.rows, self.undone, (*chunks, events), latest)
+        return Pending(self.rows, self.undone, (*chunks, events))
 
     def trained(self, interactions: Interactions) -> list[EventArrays]:
         parts = [EventArrays.in_row(interactions, row) for row in self.rows]
@@ -128,7 +124,6 @@ class Recent:
         self.hidden: Positions = np.empty(0, np.int32)  # training rows that were forgotten or merged away
         self.forgotten: set[int] = set()  # those of them that await erasure
         self.receipts: set[bytes] = set()  # of every event with an id, before the fit too
-        self.edition = 0  # goes up with each change, for those who keep something derived from them
         self.new_items: list[str] = []
         self.places_taken = 0  # by new events, where times are only an order
         self._new_codes: dict[str, int] = {}
@@ -163,10 +158,6 @@ class Recent:
         pending = self.pending(user)
         return joined([*pending.trained(self.ratings.interactions), *pending.chunks])
 
-    def latest_of(self, user: str) -> float:
-        pending = self.pending(user)
-        return max([pending.latest, *(part.latest() for part in pending.trained(self.ratings.interactions))])
-
     def item_code(self, item: str) -> int:
         """-1 for an item that neither the training data nor a new event has."""
         position = self.ratings.items.find(item)
@@ -184,12 +175,11 @@ class Recent:
         schema = self.ratings.schema
         users, user_numbers = _numbered(changes["user"].to_list(), self.user_id)
         items, item_numbers = _numbered(changes["item"].to_list(), self._coded)
-        names = changes["event"].to_list() if "event" in changes else [None] * len(changes)
         events = EventArrays.of(
             np.array(items, np.int32)[item_numbers],
             changes["value"].to_numpy(writable=True),
             self._placed(changes["time"].to_numpy(writable=True)),
-            [schema.event_codes.get(name, 0) for name in names],
+            [schema.event_codes.get(name, 0) for name in changes["event"].to_list()],
         )
         kept = events.items >= 0
         starts, order = group(user_numbers[kept], len(users))
@@ -212,7 +202,7 @@ class Recent:
         new = new.take(new.items != code)
         undone = pending.undone | {(row, code) for row in pending.rows if code < len(self.ratings.items)}
         if pending.rows or len(new.items):
-            self.events[user] = Pending(pending.rows, undone, (new,), new.latest())
+            self.events[user] = Pending(pending.rows, undone, (new,))
         else:
             del self.events[user]
 
@@ -222,9 +212,7 @@ class Recent:
             return
         new = joined([*own.chunks, *theirs.chunks])
         new = new.take(new.times.argsort(kind="stable"))
-        self.events[account] = Pending(
-            own.rows + theirs.rows, own.undone | theirs.undone, (new,), new.latest()
-        )
+        self.events[account] = Pending(own.rows + theirs.rows, own.undone | theirs.undone, (new,))
         self._remove(visitor, theirs.rows)
 
     def drop_item(self, item: str) -> None:
@@ -234,10 +222,6 @@ class Recent:
             if any(code in chunk.items for chunk in pending.chunks):
                 chunks = tuple(chunk.take(chunk.items != code) for chunk in pending.chunks)
                 self.events[user] = replace(pending, chunks=chunks)
-        self.edition += 1
-
-    def histories(self, ratings: Ratings, names: pl.Series, rows: Positions) -> Histories:  # TEMPORARY
-        return self.histories_of(names, rows)[0]
 
     def histories_of(self, names: pl.Series, rows: Positions) -> tuple[Histories, dict[int, set[str]]]:
         """The people with these ids, whose training rows are `rows` or -1, and the new items that each has."""
@@ -302,11 +286,6 @@ class Recent:
         if rows:
             self.hidden = np.union1d(self.hidden, rows).astype(np.int32)
         self.events.pop(user, None)
-
-    def applied_to(self, ratings: Ratings) -> Ratings:  # TEMPORARY
-        from simfuse.model.folding import folded
-
-        return folded(ratings, self)
 
 
 def with_new_events(
