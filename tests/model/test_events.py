@@ -296,3 +296,14 @@ def test_a_context_is_later_than_a_users_own_events_without_times_too():
 def test_two_users_never_share_an_order():
     lines = pl.DataFrame({"order": [1, 1, 1, 1, 2], "user": list("aabbb"), "item": list("xyzwx")})
     assert baskets(sf.read(lines, order_col="order")) == ["wz", "x", "xy"]
+
+
+def test_a_history_may_be_a_file_or_rows_with_other_names(tmp_path, caplog):
+    model = sf.fit(frame(RATINGS), "item-knn")
+    (tmp_path / "mine.csv").write_text("product,stars,event\nx,4,\ny,,dislike\nnothing,3,\n")
+    assert (likes(model, history=tmp_path / "mine.csv"), listed(model, history=tmp_path / "mine.csv")) == (
+        {"x": 4},
+        set("zw"),
+    )
+    assert "Matched 2 of the 3 items" in caplog.text
+    assert likes(model, history=[{"sku": "x", "stars": 2}]) == likes(model, history=[("x", "2")]) == {"x": 2}

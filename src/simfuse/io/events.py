@@ -20,7 +20,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError, option
 from simfuse.io.feedback import WEIGHED_COLUMN, find_feedback, parse_values, weighed
-from simfuse.io.values import BLANKS, fold, parse_times
+from simfuse.io.values import BLANKS, counted, fold, parse_times
 
 Reading = dict[str, Any]
 
@@ -112,10 +112,6 @@ def interpret(events: Events, options: ReadOptions, reading: Reading, name: str)
     if feedback == "implicit" and "event" in events and not options.event_weights:
         reading["notes"] += _unweighed_note(events["event"])
     return Interpreted(events, feedback, lines, options, reading)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _is_blank(cells: pl.Series) -> pl.Series:
@@ -241,18 +237,3 @@ def _note_merges(ratings: Ratings) -> None:
         notes.append(
             f"Found {counted(reading['cancelled'], 'pair')} with a total of 0 or less, which is no like."
         )
-
-
-def settle_feedback(
-    events: Events, options: ReadOptions, reading: Reading, name: str, _: str
-) -> Any:  # TEMPORARY
-    found = interpret(events, options, reading, name)
-    return found.events, found.feedback
-
-
-def count_merged(ratings: Ratings) -> None:  # TEMPORARY
-    old, own = ratings.schema, Schema.of(ratings.options)
-    columns = ratings.reading.get("columns", {"item": "item", "rating": "rating"})
-    own = replace(own, columns=columns, event_names=old.event_names, dated=old.dated, scale=old.scale)
-    object.__setattr__(ratings, "schema", own.with_event_names(own.event_weights or ()))
-    _note_merges(ratings)

@@ -1,5 +1,6 @@
 """Whom a query is for: users who are looked up, with any history or context that is handed in."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -140,6 +141,8 @@ def _given_events(
             moment = None  # a date is no place in an order
         if event["value"] is None:
             continue
+        if schema.ranked and event["value"] > 1:
+            event["value"] = 1 / event["value"]  # a matcher holds a rank as this strength
         if position < 0:
             untrained.add(item_id(ratings, id_text(event["item"])))
         else:
@@ -153,14 +156,23 @@ def _history_entries(history: Any, ratings: Ratings) -> list[Any]:
         history = list(history.items())
     if isinstance(history, list | tuple | set):
         entries = [_as_dict(entry) for entry in history]
-        if all(entry is not None and entry.keys() <= FIELDS.keys() for entry in entries):
+        keys = {key: None for entry in entries for key in entry}
+        if keys.keys() <= FIELDS.keys():
             return entries
-    from simfuse.io.query_files import read_history
+        history = {key: [entry.get(key) for entry in entries] for key in keys}
+    from simfuse.io.query_files import read_history_table
 
-    return read_history(history, ratings.options).rename({"value": "rating"}).to_dicts()
+    table, notes = read_history_table(history, ratings)
+    for note in notes:
+        logging.getLogger("simfuse").warning(note)
+    return table.to_dicts()
 
 
-def _as_dict(entry: Any) -> Mapping[str, Any] | None:
-    if isinstance(entry, tuple | list):
-        return dict(zip(_ROW_FIELDS, entry, strict=False)) if len(entry) <= len(_ROW_FIELDS) else None
-    return entry if isinstance(entry, Mapping) else {"item": entry}
+def _as_dict(entry: Any) -> Mapping[str, Any]:
+    if not isinstance(entry, tuple | list):
+        return entry if isinstance(entry, Mapping) else {"item": entry}
+    if len(entry) > len(_ROW_FIELDS):
+        raise SimfuseError(
+            f"Write a history's entry as (item, rating) or (item, rating, time), not {entry!r}."
+        )
+    return dict(zip(_ROW_FIELDS, entry, strict=False))
