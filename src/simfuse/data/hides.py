@@ -46,4 +46,4 @@ def latest_of_each(
     """Of these events, each pair's latest. An event without a time is the oldest, and of equals the last wins."""
     if times is not None:
         chosen = chosen[np.lexsort((np.nan_to_num(times[chosen], nan=-np.inf), pairs[chosen]))]
-    return chosen[np.diff(pairs[chosen], append=-1) != 0]
+    return chosen.compress(np.diff(pairs[chosen], append=-1) != 0)

@@ -39,7 +39,7 @@ def parse_columns(
         by_value = columns[role].by_value(partial(complain, role))
         return columns[role].map(lambda values: parser(values, setting, by_value))
 
-    events = {role: columns[role] for role in ("user", "item", "order") if role in columns}
+    events: Events = {role: columns[role] for role in ("user", "item", "order") if role in columns}
     if "rating" in columns:
         events["value"] = parse("rating", parse_values, options)
     if "time" in columns:

@@ -125,4 +125,5 @@ def _look_like_counts(levels: NDArray[np.float32], counts: NDArray[np.int64], na
 
 def weighed(quantity: Amount, weight: Amount) -> Amount:
     """Their product. A return is negative whether its quantity, its weight or both say so."""
-    return (weight > 0) * weight * quantity + (weight < 0) * weight * abs(quantity)
+    product: Amount = (weight > 0) * weight * quantity + (weight < 0) * weight * abs(quantity)
+    return product

@@ -174,7 +174,7 @@ class EventParser:
                 events[row][field] = number
 
     def _plain_number(self, cell: Any) -> float | None:
-        if not isinstance(cell, int | float | np.number) or abs(cell) > _LARGEST_VALUE:
+        if not isinstance(cell, int | float | np.number) or not -_LARGEST_VALUE <= cell <= _LARGEST_VALUE:
             raise ValueError(cell)
         return self.schema.numeric_markers.get(float(cell), float(cell))
 
