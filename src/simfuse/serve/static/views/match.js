@@ -27,6 +27,19 @@ const ORDERS = [
   ["true", "Spreading attention evenly"],
 ];
 
+// The factor of each kind of row. Other kinds are the same for everyone, or only change the scale.
+const FACTORS = {
+  "user-bias": "giver",
+  "item-bias": "receiver",
+  popular: "popular",
+  trending: "popular",
+  "similar-item": "own",
+  joint: "own",
+  follows: "own",
+  "similar-user": "peers",
+  "similar-both": "peersOnSimilar",
+};
+
 export function matchView(data) {
   const link = (row) =>
     data.items_are_users
@@ -108,27 +121,24 @@ function explanation(user, row) {
       other,
       one,
     ),
-    note("The match is high only where both directions are."),
+    note("Shares of what moved each direction. A match is high only where both are."),
   ]);
 }
 
 function oneDirection(rows, who, whom) {
   const heading = element("h3", {}, `Does ${who} want ${whom}?`);
   if (rows.some(({ kind }) => kind === "stated")) return [heading, note("They have answered, so this is no guess.")];
-  const own = `What ${who} said to people like ${whom}`;
-  const labels = {
-    "user-bias": `How ${who} usually answers`,
-    "item-bias": `How others usually answer ${whom}`,
-    popular: `How many others chose ${whom}`,
-    "similar-user": `What people like ${who} said to ${whom}`,
-    "similar-both": `What people like ${who} said to people like ${whom}`,
-    "similar-item": own,
-    joint: own,
-    follows: own,
-  };
-  const factors = factorsOf(rows, ({ kind }) => labels[kind] && { key: labels[kind], label: labels[kind] });
-  return [
-    heading,
-    factors.length ? shareTable(factors) : note("Nothing is known of them, so this is the usual answer."),
-  ];
+  const factors = factorsOf(rows, ({ kind }) => FACTORS[kind] && { key: FACTORS[kind] }).map((factor) => {
+    const liked = factor.amount > 0 ? "liked" : "did not take to";
+    const labels = {
+      giver: `${who} is ${factor.amount > 0 ? "easier to please" : "choosier"} than most`,
+      receiver: `${whom} is liked ${factor.amount > 0 ? "more" : "less"} than most`,
+      popular: `Others have chosen ${whom}`,
+      own: `${who} ${liked} similar people`,
+      peers: `Others with this taste ${liked} ${whom}`,
+      peersOnSimilar: `Others with this taste ${liked} similar people`,
+    };
+    return { ...factor, label: capitalised(labels[factor.key]) };
+  });
+  return [heading, factors.length ? shareTable(factors) : note("Nothing sets this pair apart from others.")];
 }

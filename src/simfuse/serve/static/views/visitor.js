@@ -10,7 +10,7 @@ import { choices, setChoices, state } from "../state.js";
 import { attributesOf, onRatings, ratingText, titleOf } from "../words.js";
 
 const OFFERED = 8;
-const VARIETY_OF_OFFERS = 0.6;
+const VARIETY_OF_OFFERS = 0.9;
 const PREVIEWED = 2;
 
 export function visitorView(data) {
