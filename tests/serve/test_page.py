@@ -164,7 +164,7 @@ def test_an_explanation_agrees_with_its_row_and_follows_ratings_on_a_slow_networ
     expect(page.locator("[aria-busy=true]")).to_have_count(0)
     check_explanations(page)
     page.locator(".why-button").first.click()
-    expect(page.locator("#why")).to_contain_text(re.compile(r"Alien \(1979\) a 5"))
+    expect(page.locator("#why")).to_contain_text("Alien (1979) a 5")
 
     held = []
     page.route("**/explain", lambda route: held.append(route), times=1)
@@ -185,15 +185,15 @@ def test_an_explanation_agrees_with_its_row_and_follows_ratings_on_a_slow_networ
 
 def test_shares_are_whole_and_keep_the_reason_apart_from_what_is_against_it(page, visit):
     visit()
-    rows = [{"key": f"item {at}", "contribution": 1} for at in range(6)]
+    rows = [{"key": f"item {at}", "contribution": 1} for at in range(5)]
     rows += [{"key": "credited", "contribution": 1, "reason": True}, {"key": "credited", "contribution": -2}]
     script = """async (rows) => {
         const { factorsOf } = await import("./static/shares.js");
         const factors = factorsOf(rows, ({ key }) => ({ key, label: key, isItem: true }), (n) => `${n} others`);
         return factors.map(({ label, share, amount }) => [label, Math.sign(amount) * share]);
     }"""
-    named = [[label, 11] for label in ("credited", "item 0", "item 1", "item 2")]
-    assert page.evaluate(script, rows) == [*named, ["3 others", 34], ["credited", -22]]
+    eighths = [["credited", 13], ["credited", -25], ["item 0", 13], ["item 1", 12], ["item 2", 12], ["2 others", 25]]
+    assert page.evaluate(script, rows) == eighths
 
 
 def test_the_address_holds_a_users_view_with_its_filters_and_pages(page, server, visit):

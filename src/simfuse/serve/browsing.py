@@ -80,6 +80,7 @@ class Overview(BaseModel):
     timed: bool
     repeats: bool = Field(description="Whether people have the same item again.")
     aims: bool = Field(description="Whether lists take an `aim`.")
+    ranked: bool = Field(description="Whether a quantity is 1 / the rank of a choice.")
     items_are_users: bool
     attributes: dict[str, list[str]] = Field(description="The commonest values of each.")
 
@@ -120,6 +121,7 @@ def overview(view: View) -> dict[str, Any]:
         "timed": timed,
         "repeats": not ratings.explicit and len(ratings.interactions.events.values) > len(ratings),
         "aims": timed and model.method.answers_aims,
+        "ranked": ratings.schema.ranked,
         "items_are_users": items_are_users(view.served),
         "attributes": _common_values(ratings.catalogue) if ratings.catalogue else {},
     }

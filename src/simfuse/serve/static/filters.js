@@ -12,8 +12,8 @@ const VARIETIES = [
 ];
 const AIMS = [
   ["", "Default"],
-  ["next", "The next choice"],
-  ["soon", "The coming weeks"],
+  ["next", "Very next"],
+  ["soon", "Soon"],
   ["any", "Any time"],
 ];
 const COMPARISONS = [
@@ -35,20 +35,25 @@ export function chosenOptions() {
   };
 }
 
+const limitText = (limit) => limit.replace(/^(.*)=(\d+)$/, "$2 with the same $1");
 const change = (changes) => go({ ...changes, page: null });
 
 export function filters(data, hasAims) {
   const names = Object.keys(data.attributes);
   const choice = (label, name, options) =>
     select(label, options, state.address.get(name) ?? "", (value) => change({ [name]: value }));
-  const limits = names.flatMap((name) => LIMITS.map((most) => [`${name}=${most}`, `${most} with the same ${name}`]));
+  const limits = names.flatMap((name) => LIMITS.map((most) => `${name}=${most}`));
   const byAttributes = () =>
     element(
       "details",
-      { open: state.address.has("max_per") ? "" : undefined },
+      {},
       element("summary", {}, "Filters"),
       conditionForm(data.attributes),
-      element("div", { class: "options" }, choice("At most", "max_per", [["", "Any number"], ...limits])),
+      element(
+        "div",
+        { class: "options" },
+        choice("At most", "max_per", [["", "Any number"], ...limits.map((limit) => [limit, limitText(limit)])]),
+      ),
     );
   return [
     element(
@@ -58,7 +63,7 @@ export function filters(data, hasAims) {
       hasAims && choice("Aim", "aim", AIMS),
     ),
     names.length > 0 && byAttributes(),
-    element("ul", { class: "chips", "aria-label": "Filters" }, state.address.getAll("where").map(conditionChip)),
+    element("ul", { class: "chips", "aria-label": "Filters" }, chips()),
   ];
 }
 
@@ -93,8 +98,17 @@ function conditionForm(attributes) {
   );
 }
 
-function conditionChip(condition) {
-  const text = condition.replace(/[!<>]?=/, (sign) => ` ${new Map(COMPARISONS).get(sign)} `);
-  const onclick = () => change({ where: state.address.getAll("where").filter((other) => other !== condition) });
-  return element("li", { key: condition }, element("button", { "aria-label": `Remove ${text}`, onclick }, `${text} ×`));
+function chips() {
+  const conditions = state.address.getAll("where");
+  const limit = state.address.get("max_per");
+  const conditionChip = (condition) => {
+    const text = condition.replace(/[!<>]?=/, (sign) => ` ${new Map(COMPARISONS).get(sign)} `);
+    return chip(text, { where: conditions.filter((other) => other !== condition) });
+  };
+  return [conditions.map(conditionChip), limit && chip(`At most ${limitText(limit)}`, { max_per: null })];
+}
+
+function chip(text, removal) {
+  const attributes = { "aria-label": `Remove ${text}`, onclick: () => change(removal) };
+  return element("li", { key: text }, element("button", attributes, `${text} ×`));
 }

@@ -39,5 +39,6 @@ export function historyCard(heading, history, data, link) {
 
 function valueOf(row, data) {
   if (onRatings()) return row.rating == null ? "not rated" : ratingText(row.rating, data);
-  return row.quantity == null ? "not a like" : `× ${number(row.quantity)}`;
+  if (row.quantity == null) return "not wanted";
+  return data.ranked ? `choice ${Math.round(1 / row.quantity)}` : `× ${number(row.quantity)}`;
 }

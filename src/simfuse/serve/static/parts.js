@@ -110,7 +110,7 @@ export function withUser(noun, show) {
     element("button", { class: "primary" }, "Show"),
     element("button", { type: "button", onclick: () => anyone().catch(watchHealth) }, "Pick at random"),
   );
-  if (id != null) return [chooser, show(id)];
+  if (id) return [chooser, show(id)];
   const first = answer("first user", () => get("users", { n: 1 }), null);
   return [chooser, shown(first, ({ users }) => (users.length ? show(users[0]) : note("There is nobody yet.")))];
 }

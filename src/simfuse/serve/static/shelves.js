@@ -19,7 +19,10 @@ import {
 import { post } from "./server.js";
 import { addressWith, state } from "./state.js";
 import { isOpen, whyButton, whyInList } from "./why.js";
-import { sentence, predicted, titleOf } from "./words.js";
+import { capitalised, predicted, titleOf } from "./words.js";
+
+const SHARES = "The list is ordered by a score, and these are the shares of what moved it.";
+const SAME_FOR_ALL = "This shelf is ordered by what everyone is choosing, so nothing personal counts.";
 
 function kindsOf(data) {
   const again = data.repeats ? [["again", "Again"]] : [];
@@ -81,7 +84,7 @@ function listed(row, place, question) {
     "li",
     { key: row.item },
     rank(place),
-    nameAndNote(itemLink(row), sentence(row.why ?? "")),
+    nameAndNote(itemLink(row), capitalised(row.why ?? "")),
     element("div", { class: "aside" }, prediction, whyButton(row.item, titleOf(row))),
     isOpen(row.item) && explanation(row.item, question),
   );
@@ -90,7 +93,7 @@ function listed(row, place, question) {
 function explanation(item, question) {
   const { variety, max_per } = chosenOptions();
   const rules = (variety || max_per) && " Rows may then have moved, to keep the list varied.";
-  return whyInList({ ...question, item }, note("Shares of all that moved its score, which orders the list.", rules));
+  return whyInList({ ...question, item }, note(question.kind === "trending" ? SAME_FOR_ALL : SHARES, rules));
 }
 
 // An open explanation stays when a new rating pushes its row out of the list, since it then says why.

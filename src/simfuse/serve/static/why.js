@@ -6,7 +6,7 @@ import { bar, note, shown } from "./parts.js";
 import { post } from "./server.js";
 import { factorsOf } from "./shares.js";
 import { go, state } from "./state.js";
-import { sentence, count, onRatings } from "./words.js";
+import { capitalised, count } from "./words.js";
 
 // These are the same for every item, so they have no bearing on a row's place.
 const CONSTANT_KINDS = ["baseline", "user-bias", "time"];
@@ -17,6 +17,8 @@ const LABELS = {
   "similar-both": "What people with similar taste made of similar items",
   "item-bias": "How it is usually rated",
   borrowed: "It is new, and resembles items that would suit you",
+  liking: "How well it is rated",
+  trending: "It is popular at the moment",
   shrinkage: "There is little evidence to go on",
 };
 
@@ -39,7 +41,7 @@ export function whyPanel(found, show) {
 export function whyInList(question, ...remarks) {
   const load = (asked) => post("explain", { ...asked, of: "score" });
   return whyPanel(answer("why", load, question, { live: question.user != null }), ({ rows, why }) => {
-    const others = (many) => `${count(many, "other item")} that you ${onRatings() ? "rated" : "chose"}`;
+    const others = (many) => `${count(many, "other item")} in your history, together`;
     const factors = factorsOf(rows, (row) => describe(row, why), others);
     return [factors.length ? shareTable(factors) : note("Nothing sets it apart from other items."), remarks];
   });
@@ -48,7 +50,7 @@ export function whyInList(question, ...remarks) {
 // The row that is the list's reason keeps the list's own words, `why`.
 function describe(row, why) {
   if (CONSTANT_KINDS.includes(row.kind)) return null;
-  const label = sentence(row.reason ? why : (LABELS[row.kind] ?? row.text));
+  const label = capitalised(row.reason ? why : (LABELS[row.kind] ?? row.text));
   const isItem = OWN_KINDS.includes(row.kind);
   return { key: isItem ? `item ${row.item}` : row.kind, label, isItem };
 }
@@ -60,7 +62,7 @@ export function shareTable(factors) {
     part(
       "For",
       "helping",
-      factors.filter(({ amount }) => amount > 0),
+      factors.filter(({ amount }) => amount >= 0),
     ),
     part(
       "Against",

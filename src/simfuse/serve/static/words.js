@@ -16,11 +16,8 @@ export function date(seconds) {
   return new Date(1000 * seconds).toLocaleDateString("en-GB", parts);
 }
 
-// The server's words, with no line break in "a 5".
-export const sentence = (text) => capitalised(text).replace(/ a ([-\d.]+)$/, " a\u00a0$1");
-
 // A bare number does not read as a name, so it gets a noun.
-export const named = (noun, id) => (/^\d+$/.test(id) ? `${noun}\u00a0${id}` : id);
+export const named = (noun, id) => (/^\d+$/.test(id) ? `${noun} ${id}` : id);
 
 export function titleOf(row) {
   if (!row.title) return named(state.health.matcher ? "Person" : "Item", row.item);

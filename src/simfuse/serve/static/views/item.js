@@ -25,7 +25,7 @@ export function itemView(data) {
   const search = state.address.get("search")?.trim();
   return [
     element("div", { class: "chooser" }, searchField()),
-    search || item == null
+    search || !item
       ? results(search)
       : shown(answer(`item ${item}`, withDetails, [{ item }]), ([row]) => details(row, data)),
   ];
@@ -62,12 +62,7 @@ function details(row, data) {
       titleOf(row),
       note(facts.filter(Boolean).join(" · ")),
       row.users > 0 &&
-        element(
-          "div",
-          { class: "options" },
-          element("small", {}, "As the visitor in Try it"),
-          ratingControl(row, data),
-        ),
+        element("div", { class: "options" }, element("small", {}, "For your own lists"), ratingControl(row, data)),
     ),
     neighbours(row.item),
     audience(row.item),
@@ -94,7 +89,7 @@ function audience(item) {
       nameAndNote(element("a", { href: addressOf("user", { id: user }) }, named("User", user))),
       whyButton(user, named("user", user)),
       isOpen(user) &&
-        whyInList({ user, item }, note("Shares of all that moved its score, worded as they would read it.")),
+        whyInList({ user, item }, note("The shares of what moved its score, worded as they would read it.")),
     );
   const show = ({ items }) =>
     items.length ? element("ol", { class: "rows" }, items.map(line)) : note("There is nobody to offer it to.");
