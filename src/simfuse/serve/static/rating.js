@@ -51,8 +51,9 @@ function buttons(row, own, levels, data) {
 function slider(row, own, data) {
   const [low, high] = data.scale;
   const step = Math.max(data.step, 10 ** Math.ceil(Math.log10((high - low) / MOST_SLIDER_STEPS)));
-  const min = tidy(step * Math.floor(tidy(low / step)));
-  const max = tidy(step * Math.ceil(tidy(high / step)));
+  const unit = high - low > MOST_BUTTONS ? Math.max(step, 1) : step;
+  const min = tidy(unit * Math.floor(tidy(low / unit)));
+  const max = tidy(unit * Math.ceil(tidy(high / unit)));
   const current = state.dragged?.item === row.item ? state.dragged : own;
   const rate = ({ target }) => choose(row.item, Math.max(low, Math.min(high, target.valueAsNumber)));
   const input = element("input", {
@@ -68,6 +69,7 @@ function slider(row, own, data) {
     onpointerup: rate,
     onkeydown: (event) => event.key === "Enter" && rate(event),
   });
+  const end = (rating) => element("small", {}, number(rating));
   const value = element("output", {}, current ? number(current.rating) : "–");
-  return element("div", { class: current ? "slider" : "slider unset" }, input, value);
+  return element("div", { class: current ? "slider" : "slider unset" }, end(min), input, end(max), value);
 }

@@ -20,7 +20,7 @@ import { get } from "../server.js";
 import { factorsOf } from "../shares.js";
 import { addressOf, go, state } from "../state.js";
 import { isOpen, shareTable, whyButton, whyPanel } from "../why.js";
-import { capitalised, named, percent, titleOf } from "../words.js";
+import { named, percent, titleOf } from "../words.js";
 
 const ORDERS = [
   ["", "How much both want it"],
@@ -88,7 +88,7 @@ function pairs(name, question, link, ifEmpty) {
 }
 
 function pair(user, row, link) {
-  const [one, other] = [capitalised(named("person", user)), titleOf(row)];
+  const [one, other] = [named("Person", user), titleOf(row)];
   const direction = (text, share) =>
     element("li", {}, element("span", {}, text), bar(share), element("b", {}, percent(share)));
   return element(
@@ -138,7 +138,7 @@ function oneDirection(rows, who, whom) {
       peers: `Others with this taste ${liked} ${whom}`,
       peersOnSimilar: `Others with this taste ${liked} similar people`,
     };
-    return { ...factor, label: capitalised(labels[factor.key]) };
+    return { ...factor, label: labels[factor.key].replace(/^person /, "Person ") };
   });
   return [heading, factors.length ? shareTable(factors) : note("Nothing sets this pair apart from others.")];
 }
