@@ -3,7 +3,7 @@
 import math
 import re
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +12,7 @@ from fastapi import FastAPI, Query
 from pydantic import BaseModel, Field
 
 from simfuse.data.catalogue import AVAILABLE, Catalogue
+from simfuse.data.interactions import Interactions
 from simfuse.io.values import as_written
 from simfuse.model.model import Model
 from simfuse.runtime.jit import Floats, Values
@@ -28,14 +29,7 @@ _FINEST_STEPS = 1000  # in one point of the scale
 _SHORT_SCALE = 10  # up to this length, every whole rating is taken to be allowed
 _COMMON_VALUES = 50
 
-
-class _UserCounts(NamedTuple):
-    by_item: Floats
-    by_catalogue_row: Floats
-
-
-# A refit or a change to items makes a new model, which is counted afresh.
-_counted: WeakKeyDictionary[Model, _UserCounts] = WeakKeyDictionary()
+_counted: WeakKeyDictionary[Interactions, Floats] = WeakKeyDictionary()  # dropped with the model at a refit
 
 
 class SearchQuery(Request):
@@ -88,10 +82,10 @@ class Overview(BaseModel):
 def add_browsing(app: FastAPI, ask: Ask) -> None:
     get = partial(app.get, response_model_exclude_none=True)
 
-    @get("/overview")
-    async def describe_data() -> Overview:
+    @get("/overview", response_model=Overview)
+    async def describe_data() -> Any:
         """What kind of data the model has, and so which lists and filters make sense."""
-        return Overview(**await ask(overview))
+        return await ask(overview)
 
     @get("/items", response_model=Items[Item])
     async def find_items(asked: Annotated[SearchQuery, Query()]) -> Any:
@@ -186,7 +180,8 @@ def _search(model: Model, text: str, n: int) -> list[int | str]:
     if not (catalogue and catalogue.has_titles):
         spelt = trained.cast(pl.String)
         return [*by_id, *spelt.filter(spelt.str.to_lowercase().str.contains(text.lower(), literal=True))[:n]]
-    rows = catalogue.search(text, n, _user_counts(model).by_catalogue_row)
+    popularity = _user_counts(model)[model.ratings.items.locate(catalogue.ids.values)]
+    rows = catalogue.search(text, n, popularity)
     by_title = catalogue.ids.take(rows).to_list()
     # Whoever types "300" means the film of that name sooner than the film with that id.
     first_title = catalogue.attributes["title"][int(rows[0])] if len(rows) else ""
@@ -195,15 +190,12 @@ def _search(model: Model, text: str, n: int) -> list[int | str]:
     return [*by_id, *by_title]
 
 
-def _user_counts(model: Model) -> _UserCounts:
-    if model not in _counted:
-        ratings = model.ratings
-        counts = ratings.cells.column_counts().astype(np.float64)
-        positions = ratings.items.locate(
-            ratings.catalogue.ids.values if ratings.catalogue else ratings.items.values
-        )
-        _counted[model] = _UserCounts(counts, np.where(positions >= 0, counts[positions], 0))
-    return _counted[model]
+def _user_counts(model: Model) -> Floats:
+    """How many users have each item, and then a 0 for the position of an unknown one, -1."""
+    interactions = model.ratings.interactions
+    if interactions not in _counted:
+        _counted[interactions] = np.append(interactions.cells.column_counts(), 0.0)
+    return _counted[interactions]
 
 
 def _details(model: Model, item: str, title: str | None) -> dict[str, Any]:
@@ -211,7 +203,7 @@ def _details(model: Model, item: str, title: str | None) -> dict[str, Any]:
     mean = model.scorer.summary.item_mean[position] if position >= 0 and ratings.explicit else np.nan
     twins = (ratings.catalogue.attributes["title"] == title).sum() if ratings.catalogue and title else 0
     return {
-        "users": int(_user_counts(model).by_item[position]) if position >= 0 else 0,
+        "users": int(_user_counts(model)[position]),
         "mean": None if np.isnan(mean) else float(mean),
         "shares_title": twins > 1,
     }
