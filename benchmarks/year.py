@@ -23,11 +23,12 @@ from simfuse.serve.state import exported
 from tests.serve.harness import Server, holders_of, until
 
 EVENTS = 5_000_000
-PERIODS = 6
+PERIODS = 4
 DAY = 86_400
 BATCH = 10_000
 ITEMS = 2000
 EVENTS_A_USER = 50
+VISIT = 10  # events in a row by one user
 CHANGES = 10  # merges, undos and deletions of each kind in a period
 LISTS = 300  # that are timed in a period
 JSON = {"Content-Type": "application/json"}
@@ -45,7 +46,7 @@ class Shop:
         self.export(self.truth, 0)
 
     def events(self, count, first_day, days):
-        users = self.random.integers(self.users, size=count)
+        users = self.random.integers(self.users, size=count // VISIT + 1).repeat(VISIT)[:count]
         # Each user favours a stretch of the catalogue.
         items = (users % 20 * ITEMS // 20 + self.random.zipf(1.3, count)) % ITEMS
         times = self.start + DAY * first_day + np.sort(self.random.integers(int(DAY * days), size=count))

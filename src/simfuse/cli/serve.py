@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import secrets
 import shutil
 from dataclasses import dataclass, replace
@@ -53,6 +54,7 @@ def serve(
 ) -> None:
     """An HTTP API that learns from each event, and a page to try it."""
     require_extra("serve", "fastapi", "fastapi_offline", "filelock", "prometheus_client", "uvicorn")
+    from simfuse.io.paths import source_files
     from simfuse.runtime.executor import thread_count
     from simfuse.serve import server
     from simfuse.serve.refits import Job
@@ -61,8 +63,8 @@ def serve(
     source = None if not sources else sources[0] if len(sources) == 1 else sources
     origin = Origin(source, fitting, reading, None if scale is None else _parse_scale(scale))
     chosen_method(Fitting(fitting.model))  # refuses a misspelt one, and imports a user's own
-    origin.files()  # and a missing source, before any folder is made
-    named = isinstance(source, str) and Path(source).exists() and Path(source).stem
+    source_files(source)  # and a missing source, before any folder is made
+    named = isinstance(source, str) and os.path.lexists(source) and Path(source).stem  # never an address
     folder = state or Path(f"{named or 'simfuse'}.state")
     with server.bind(host, port) as listener, owning(folder) as owned:
         origin.prepare(owned)
@@ -117,7 +119,7 @@ class Origin:
         from simfuse.serve.state.new_source import take_up
         from simfuse.serve.state.served import is_blank, unlearned
 
-        head, fingerprint = state.log.head(), self._fingerprint()
+        head, fingerprint = state.log.head(), self._fingerprint(state)
         if head.file and is_old(state.models / head.file):
             state.replace_model(open_saved)  # which learns an old default model again, so it is stored
         bare = self.source is None and self.fitting == Fitting() and not given(self.reading)
@@ -143,30 +145,28 @@ class Origin:
     def reload(self, state: "State") -> None:
         from simfuse.serve.state.new_source import take_up
 
-        fingerprint = self._fingerprint()
+        fingerprint = self._fingerprint(state)
         if self.source is None or not (fingerprint or self.reading.query):
             raise SimfuseError("This server was not started on a SOURCE that can be read again.")
         if fingerprint is None or fingerprint != state.log.head().source:
             take_up(state, self._open(state, self.source), fingerprint, self.scale)
 
-    def files(self) -> list[Path]:
-        if self.source in (None, "-"):  # TEMPORARY
-            return []
-        if not Path(self.source).exists():
-            raise SimfuseError(f"There is no file {self.source}.")
-        return sorted(Path(self.source).iterdir()) if Path(self.source).is_dir() else [Path(self.source)]
-
-    def _fingerprint(self) -> str | None:
+    def _fingerprint(self, state: "State") -> str | None:
         """Tells a restart from a start on something new. A pipe and a database have none."""
         import xxhash
 
-        options, files = given(self.reading), self.files()
-        if self.reading.query or (self.source is not None and not files):
+        from simfuse.io.paths import partition_values, source_files
+
+        options, files = given(self.reading), source_files(self.source)
+        if any(file.resolve().is_relative_to(state.models.resolve().parent) for file in files):
+            raise SimfuseError("The state would be read as part of SOURCE: give a --state outside it.")
+        if self.reading.query or (self.source and not files):
             return None
         digest = xxhash.xxh3_128(repr([self.fitting, options | {"items": None}]).encode())
         for path in [*files, *(Path(options[name]) for name in ("items", "ignore_items") if name in options)]:
             if not path.is_file():
                 return None
+            digest.update("".join(partition_values(path).values()).encode())
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()

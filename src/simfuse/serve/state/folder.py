@@ -1,5 +1,6 @@
 """The state folder. Its generation and the log's pending changes are together the current data."""
 
+import gc
 import os
 import secrets
 import shutil
@@ -120,6 +121,7 @@ class State:
             for stale in set(self.models.iterdir()) - {path, *Archive.paths(path)}:
                 (shutil.rmtree if stale.is_dir() else os.unlink)(stale)
         except PermissionError:
+            gc.collect()  # in case it is this process that has not let go
             return
         if head.swept == head.files:
             return

@@ -113,6 +113,8 @@ def _growth(keys: list[str], new: pl.DataFrame, old: pl.DataFrame, logged: pl.Da
 
 def _reduced(events: pl.DataFrame, growth: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """Takes each key's growth from what is `left` of its events, in their order."""
+    if not (growth["growth"] > 0).any():
+        return events
     grown = events.join(growth, keys, "left", maintain_order="left")
     left = (pl.col("left").cum_sum().over(keys) - pl.col("growth").fill_null(0)).clip(0, pl.col("left"))
     grown = grown.with_columns(left=left).drop("growth")
