@@ -80,27 +80,6 @@ class Output:
 
 
 @dataclass(frozen=True)
-class ListFlags:
-    only: Path | None = flag("List only the items in this file.", "FILE")
-    exclude: Path | None = flag("Never list the items, or the user,item pairs, in this file.", "FILE")
-    where: list[str] | None = flag(
-        "Only items with this attribute, as in genres=Comedy. Repeats.", "NAME=VALUE"
-    )
-    include_seen: bool = flag("Also list what the user already has.", default=False)
-    rank_by: Literal["score", "rating"] = flag("rating orders by the prediction alone.", default="score")
-    why: bool = flag("Add the strongest reason to each row.", default=False)
-
-    def keywords(self) -> dict[str, Any]:
-        where: dict[str, list[str]] = {}
-        for condition in self.where or []:
-            name, equals, value = condition.partition("=")
-            if not equals:
-                raise SimfuseError(f"Write --where as NAME=VALUE, as in genres=Comedy, not {condition!r}.")
-            where.setdefault(name.strip(), []).append(value.strip())
-        return vars(self) | {"where": where}
-
-
-@dataclass(frozen=True)
 class _Threads:
     HELP_PANEL: ClassVar[str] = "Running"
 

@@ -17,7 +17,7 @@ from simfuse.cli.inspect import inspect
 from simfuse.cli.match import match
 from simfuse.cli.output import say
 from simfuse.cli.paper import paper
-from simfuse.cli.serve import export, serve
+from simfuse.cli.serve import backup, export, serve
 from simfuse.errors import SimfuseError, naming_flags
 
 COMMANDS: list[Callable[..., None]] = [
@@ -35,6 +35,7 @@ COMMANDS: list[Callable[..., None]] = [
     paper,
     serve,
     export,
+    backup,
 ]
 _KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
 _NEVER_ON_A_CLUSTER = {"inspect", "split", "export", "backup"}

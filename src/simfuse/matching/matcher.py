@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from simfuse.data.ids import Ids, id_text
+from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, option, suggesting_keywords
 from simfuse.io.values import as_written
@@ -164,7 +165,7 @@ class Matcher(Changing):
         """Both directions and their harmonic mean for each row of a frame, file or list, in order."""
         from simfuse.io.query_files import read_pairs
 
-        table, ends = read_pairs(pairs, self.ratings.options), []
+        table, ends = read_pairs(pairs, self.ratings.schema), []
         for direction, column in ((self.sides.forward, "user"), (self.sides.backward, "item")):
             distinct, rows = Ids.factorize(table[column])
             model = direction.model
@@ -370,12 +371,14 @@ class Matcher(Changing):
         return _timeless(self.model.everyone())
 
     def _asked(self, user: Any, history: Any, strict: bool) -> People:
-        if history is not None and self.sides.forward.scale.kind == "ranks":
-            from simfuse.io.query_files import read_history
-
-            history = read_history(history)
-            history = history.select("item", rating=rank_strengths(history["value"].fill_null(1).to_numpy()))
-        return _timeless(self.model.people(user, history, strict))
+        asked = _timeless(self.model.people(user, history, strict))
+        if history is not None and self.ratings.schema.ranked:
+            given = asked.histories.interactions
+            strengths = given.events.with_values(rank_strengths(given.events.values))
+            asked.histories.interactions = Interactions.of_sorted(
+                strengths, given.times, "implicit", given.kinds
+            )
+        return asked
 
     def _excluded(self, exclude: Any) -> pl.DataFrame:
         stored = self.entries.excluded

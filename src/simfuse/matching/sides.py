@@ -151,7 +151,7 @@ class Sides:
             for block in blocks_of(len(cohort), scorer.method.lists_per_block)
         ]
         admirers = self.backward.admirers(asked) if size < width else sparse.empty(count, width)
-        search = _Search(scorer, asked.histories, rules, admirers, size)
+        search = _CandidateSearch(scorer, asked.histories, rules, admirers, size)
         parts = list(map_blocks(_search_block, search, blocks, "Finding candidates"))
         found = sparse.stack([sparse.empty(0, width), *parts])
         found = found.take(np.argsort(order)) if len(edges) else found
@@ -179,7 +179,7 @@ def _occurrences(wanted: NDArray[Any], among: NDArray[Any]) -> Offsets:
     return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted, "left")
 
 
-class _Search(NamedTuple):
+class _CandidateSearch(NamedTuple):
     scorer: Scorer
     histories: Histories
     rules: MatchRules
@@ -187,7 +187,7 @@ class _Search(NamedTuple):
     size: int
 
 
-def _search_block(search: _Search, users: Positions) -> Sparse:
+def _search_block(search: _CandidateSearch, users: Positions) -> Sparse:
     """The candidates of users who share a pool and a group."""
     rules, width = search.rules, len(search.rules.available)
     reachable = rules.others.open_to(rules.pools[users[0]], rules.groups[users[0]])
