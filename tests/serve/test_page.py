@@ -363,7 +363,8 @@ def test_a_matcher_shows_both_directions_mutual_pairs_and_why(page, start, visit
     other = matches["item"][0]
     questions = [f"Does person 2 want person {other}?", f"Does person {other} want person 2?"]
     expect(page.locator("#why h3")).to_have_text(questions)
-    assert sum(share for _, share in shares(page.locator("#why"))) in (100, 200)  # one may have answered
+    guessed_directions = 1 if (other, 2) in pairs else 2
+    assert sum(share for _, share in shares(page.locator("#why"))) == 100 * guessed_directions
 
 
 def test_the_api_docs_load_without_a_network(page, server):

@@ -101,6 +101,6 @@ function preview(list) {
     document.getElementById("shelves").scrollIntoView();
     document.getElementById("shelves-heading").focus({ preventScroll: true });
   };
-  const attributes = { class: "preview primary", "aria-busy": String(list.stale), onclick };
-  return element("button", attributes, element("b", {}, "See your lists ↓"), element("small", {}, titles));
+  const top = element("small", { "aria-busy": String(list.stale) }, titles);
+  return element("button", { class: "preview primary", onclick }, element("b", {}, "See your lists ↓"), top);
 }
