@@ -35,6 +35,7 @@ class Method:
 
     lists_per_block: ClassVar[int] = 256
     answers_aims: ClassVar[bool] = False  # whether lists follow `histories.aim`
+    own_lender_bonus: ClassVar[float] = 0.0  # added to the score that a new item borrows from one they liked
 
     def __new__(cls, *_: Any, **chosen: Any) -> Self:
         if cls.__init__ is not Method.__init__ and "__dataclass_fields__" not in cls.__dict__:

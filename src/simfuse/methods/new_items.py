@@ -20,8 +20,9 @@ from simfuse.methods.similar_items.user_index import transposed_sample
 from simfuse.methods.summary import descending
 from simfuse.runtime.jit import Floats
 
-LENDERS = 20
-_SHARPNESS = 2  # a lender weighs its cosine to this power
+# These two, and the root of the inverse document frequency, were chosen on held-out items.
+LENDERS = 30
+_SHARPNESS = 3  # a lender weighs its cosine to this power
 _ITEMS_OF_A_TERM = 2000  # only a common term's most popular items are found through it, which bounds the work
 _LONGEST_TEXT = 500  # characters of one attribute that are read
 _STALE_SHARE = 0.01  # of the trained items may be described anew before all lenders are found again
@@ -37,7 +38,7 @@ class _Vocabulary:
 
     attributes: pl.DataFrame  # of the trained items, as they were read
     terms: Ids
-    weights: Floats  # each term's inverse document frequency
+    weights: Floats  # the root of each term's inverse document frequency
     items: Side  # terms × trained items, with one over each item's norm
 
     @classmethod
@@ -45,7 +46,7 @@ class _Vocabulary:
         found = _terms(attributes)
         terms, columns = Ids.factorize(found["term"])
         counts = np.bincount(columns, minlength=len(terms))
-        weights = np.log((1 + len(popularity)) / counts)
+        weights = np.sqrt(np.log((1 + len(popularity)) / counts))
         rows = found["row"].to_numpy()
         vectors, _ = sparse.from_entries(rows, columns, weights[columns], len(popularity), len(terms))
         by_term = transposed_sample(vectors, descending(popularity), _ITEMS_OF_A_TERM)
@@ -121,11 +122,6 @@ class NewItems:
         weights = self.resemblance.with_values(self.resemblance.values**_SHARPNESS)
         totals = weights.row_means() * weights.lengths()
         return weights.with_values(weights.values / np.repeat(totals, weights.lengths()))
-
-    @cached_property
-    def borrowers(self) -> Sparse:
-        """Trained × new: `lenders`, transposed."""
-        return self.lenders.transposed()
 
 
 def _terms(attributes: pl.DataFrame) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from simfuse.arrays.pairs import values_at
 from simfuse.arrays.product import Nearest
 from simfuse.arrays.sparse import Sparse
 from simfuse.arrays.top_lists import Eligible, Lists, extend
@@ -155,15 +156,22 @@ class Scorer:
         return self._item_space(ratings).index.overlaps(first, second)
 
     def borrowed_scores(self, histories: Histories, lenders: Sparse) -> Floats:
-        """Histories × new items: the weighted mean of the list scores of each one's row of `lenders`."""
+        """Histories × new items: the weighted mean of the scores of each one's row of `lenders`."""
         from scipy.sparse import csr_array
 
         items, columns = np.unique(lenders.columns, return_inverse=True)
-        rows = np.repeat(np.arange(len(histories), dtype=np.int32), len(items))
-        scores = self.scores(histories, rows, np.tile(items.astype(np.int32), len(histories))).value
         weights = csr_array((lenders.values, columns, lenders.starts), (lenders.height, len(items)))
-        borrowed = (weights @ scores.reshape(len(histories), len(items)).T).T
+        borrowed = (weights @ self.lender_scores(histories, items).T).T
         return np.where(lenders.lengths() > 0, borrowed, np.nan)
+
+    def lender_scores(self, histories: Histories, items: Indices) -> Floats:
+        """Histories × items: list scores, with the method's bonus where the person has had and liked the item."""
+        rows = np.repeat(np.arange(len(histories), dtype=np.int32), len(items))
+        columns = np.tile(items.astype(np.int32), len(histories))
+        least = self.summary.mean if histories.explicit else 0.0
+        liked = values_at(histories.cells, rows, columns) >= np.float32(least)
+        scores = self.scores(histories, rows, columns).value + self.method.own_lender_bonus * liked
+        return scores.reshape(len(histories), len(items))
 
     def _item_space(self, ratings: Ratings) -> ItemSpace:
         """Made when it is first wanted, and kept."""

@@ -20,7 +20,7 @@ from simfuse.methods.neighbours.item_lists import (
 )
 from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
 from simfuse.methods.neighbours.neighbour_search import compare_items
-from simfuse.methods.neighbours.user_lists import Scoring, shrunk
+from simfuse.methods.neighbours.user_lists import Scoring, list_scores
 from simfuse.methods.neighbours.vote_sums import ITEM_TERM
 from simfuse.methods.settings import Amount, Count, Share, Size
 from simfuse.methods.similarity import Axis, Name, Overlap, Similarity
@@ -112,8 +112,8 @@ class ItemKNN(_KNN):
         if not self.keep:
             return super().score(learned, histories, rows, items)
         estimates, support = self._from_table(learned, histories, rows, items).T
-        scores = shrunk(estimates, support, learned["low"]) if histories.explicit else support
-        return np.where(support > 0, scores, np.nan)
+        explicit = histories.explicit
+        return list_scores(estimates if explicit else support, support, learned["low"], explicit)
 
     def rank(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         if not self.keep:

@@ -19,7 +19,7 @@ from simfuse.methods.base import Learned, Method, Target
 from simfuse.methods.baseline import history_biases, learn_biases
 from simfuse.methods.neighbours import neighbour_search
 from simfuse.methods.neighbours.neighbour_search import Neighbours
-from simfuse.methods.neighbours.user_lists import Scoring, lists_from_users, shrunk
+from simfuse.methods.neighbours.user_lists import Scoring, list_scores, lists_from_users
 from simfuse.methods.neighbours.vote_sums import (
     BOTH_TERM,
     ITEM_TERM,
@@ -93,6 +93,9 @@ class NeighbourMethod(Method):
     def rate(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         return self.rate_variants([self], learned, histories, rows, items).ravel()
 
+    def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
+        return self.rate_variants([self], learned, histories, rows, items, of="score").ravel()
+
     def rate_variants(
         self,
         variants: Sequence[Self],
@@ -100,36 +103,20 @@ class NeighbourMethod(Method):
         histories: Histories,
         rows: Positions,
         items: Positions,
+        of: Target = "prediction",
     ) -> Floats:
-        """A row of ratings for each variant. Neighbours are found once, and votes counted once for each k."""
-        estimates = np.empty((len(variants), len(rows)))
-        needed = np.any([variant.shares for variant in variants], axis=0)
+        """A row of ratings, or of list scores, for each variant. Votes are counted once for each k."""
+        answers = np.empty((len(variants), len(rows)))
+        needed = np.any([variant._needed_for(of) for variant in variants], axis=0)
         sizes = {variant.k for variant in variants}
         for pairs, found in self.neighbour_batches(learned, histories, rows, items, max(sizes), needed):
             sums = {k: _sums(found, learned, k, needed[BOTH_TERM]) for k in sizes}
-            for estimate, variant in zip(estimates, variants, strict=True):
-                estimate[pairs] = variant._estimates(found, sums[variant.k], histories.explicit)
-        return estimates
-
-    def score(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
-        return self.score_variants([self], learned, histories, rows, items).ravel()
-
-    def score_variants(
-        self,
-        variants: Sequence[Self],
-        learned: Learned,
-        histories: Histories,
-        rows: Positions,
-        items: Positions,
-    ) -> Floats:
-        """A row of scores for each of several variants that have this one's k."""
-        scores = np.empty((len(variants), len(rows)))
-        needed = np.any([variant._needed_for("score") for variant in variants], axis=0)
-        for pairs, found in self.neighbour_batches(learned, histories, rows, items, self.k, needed):
-            sums = _sums(found, learned, self.k, needed[BOTH_TERM])
-            for score, variant in zip(scores, variants, strict=True):
-                score[pairs] = variant._scores(found, sums, learned, histories.explicit)
-        return scores
+            for answer, variant in zip(answers, variants, strict=True):
+                answer[pairs] = variant._estimates(found, sums[variant.k], histories.explicit)
+                if of == "score":
+                    support = sums[variant.k][:, variant.trusted_term, SUPPORT]
+                    answer[pairs] = list_scores(answer[pairs], support, learned["low"], histories.explicit)
+        return answers
 
     def rank_variants(
         self, variants: Sequence[Self], learned: Learned, histories: Histories, eligible: Eligible, n: int
@@ -211,16 +198,12 @@ class NeighbourMethod(Method):
             estimates += found.baselines()
         return np.where(weights.any(axis=1), estimates, np.nan)
 
-    def _scores(self, found: PairNeighbours, sums: Floats, learned: Learned, explicit: bool) -> Floats:
-        estimates, support = self._estimates(found, sums, explicit), sums[:, self.trusted_term, SUPPORT]
-        scores = shrunk(estimates, support, learned["low"]) if explicit else estimates
-        return np.where(support > 0, scores, np.nan)
-
     def _trace(self, found: PairNeighbours, learned: Learned, explicit: bool, of: Target) -> Trace:
         with_both = self.shares[BOTH_TERM] > 0
         sums, votes = sum_votes(found, learned["by_user"], self.k, with_both=with_both, record=True)
-        estimates = self._estimates(found, sums, explicit)
-        results = self._scores(found, sums, learned, explicit) if of == "score" else estimates
+        results = estimates = self._estimates(found, sums, explicit)
+        if of == "score":
+            results = list_scores(estimates, sums[:, self.trusted_term, SUPPORT], learned["low"], explicit)
         weight = votes.similarity * self._weights(sums, explicit)[votes.pair, votes.term]
         contribution, rating = (weight * votes.deviation, votes.rating) if explicit else (weight, np.nan)
         cited = {"user": votes.user, "item": votes.item, "rating": rating, "weight": weight}

@@ -7,6 +7,7 @@ import numpy as np
 from simfuse.arrays.product import Product, nearest
 from simfuse.arrays.sparse import Sparse, group, span, starts_of
 from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
+from simfuse.arrays.vectors import LANES, prefetch
 from simfuse.data.interactions import Histories
 from simfuse.methods.base import Learned
 from simfuse.methods.similarity import Similarity
@@ -18,6 +19,8 @@ _NOBODY = np.empty(0, np.int32)
 _BLOCK_WORK = 8e6
 _WORK_PER_NEIGHBOUR = 50  # sorting one in, against one multiplication
 _SHORTLIST_PER_NEIGHBOUR = 12  # on dense data, this many times k of the nearest users are tried first
+_USERS_AHEAD = 4  # how far ahead in the shortlist a row is fetched
+_PREFETCHED = 6 * LANES  # entries of that row
 
 
 class Neighbours(NamedTuple):
@@ -183,28 +186,28 @@ def _choose_from_shortlist(
 ) -> None:
     """Go through each row's `length` nearest users in order, and give each pair the first k who rated its item."""
     k, keys = found.positions.shape[1], key_buffer(length)
-    open_pair = np.zeros(by_user.width, np.int64)  # for each item, the pair that wants its raters, from 1
+    # For each item, the last user who was found to have rated it, and their rating.
+    rater, rating = np.full(by_user.width, -1, np.int64), np.zeros(by_user.width, np.float32)
     for row in range(len(pair_starts) - 1):
-        open_items = 0
-        for pair in range(pair_starts[row], pair_starts[row + 1]):
-            open_items += open_pair[items[pair]] == 0
-            open_pair[items[pair]] = pair + 1
         first, end = similarities.starts[row], similarities.starts[row + 1]
         scores, users = similarities.values[first:end], similarities.columns[first:end]
-        for place in range(select(scores, users, end - first, 0.0, length, keys)):
-            user = index_of(keys[place])
+        count = select(scores, users, end - first, 0.0, length, keys)
+        for place in range(count):
+            ahead = by_user.starts[index_of(keys[min(place + _USERS_AHEAD, count - 1)])]
+            for offset in range(0, _PREFETCHED, LANES):  # the rows lie far apart in memory
+                prefetch(by_user.columns, ahead + offset)
+                prefetch(by_user.values, ahead + offset)
+            user, similarity = index_of(keys[place]), score_of(keys[place])
             for entry in span(by_user.starts, user):
-                pair = open_pair[by_user.columns[entry]] - 1
-                if pair < 0:
-                    continue
-                slot = found.counts[pair]
-                found.positions[pair, slot], found.ratings[pair, slot] = user, by_user.values[entry]
-                found.similarities[pair, slot] = score_of(keys[place])
-                found.counts[pair] += 1
-                if slot + 1 == k:
-                    open_pair[by_user.columns[entry]] = 0
-                    open_items -= 1
-            if open_items == 0:
+                rater[by_user.columns[entry]], rating[by_user.columns[entry]] = user, by_user.values[entry]
+            short = 0
+            for pair in span(pair_starts, row):
+                slot, item = np.uint32(found.counts[pair]), np.uint32(items[pair])
+                if slot < k:
+                    # The slot is always written, and kept only for a rater: a branch could not be predicted.
+                    found.positions[pair, slot], found.ratings[pair, slot] = user, rating[item]
+                    found.similarities[pair, slot] = similarity
+                    found.counts[pair] += rater[item] == user
+                    short += 1
+            if not short:
                 break
-        for pair in range(pair_starts[row], pair_starts[row + 1]):
-            open_pair[items[pair]] = 0

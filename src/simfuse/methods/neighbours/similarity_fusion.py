@@ -84,7 +84,7 @@ class SimilarityFusion(NeighbourMethod):
             pools = alike[0].rank_by_users(learned, histories, eligible, ceil_div(n, _POOL) * _POOL)
             filled = pools.filled()
             rows = np.nonzero(filled)[0].astype(np.int32)
-            scores = alike[0].score_variants(alike, learned, histories, rows, pools.items[filled])
+            scores = alike[0].rate_variants(alike, learned, histories, rows, pools.items[filled], of="score")
             lists |= {one: _ordered(pools, row, n) for one, row in zip(alike, scores, strict=True)}
         return [lists[one] for one in variants]
 

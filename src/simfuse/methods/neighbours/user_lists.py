@@ -8,7 +8,7 @@ from simfuse.arrays.sparse import Sparse, span
 from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
 from simfuse.arrays.top_lists import Eligible, Lists, write_list
 from simfuse.methods.neighbours.vote_sums import Centres
-from simfuse.runtime.jit import kernel
+from simfuse.runtime.jit import Floats, kernel
 
 _SHORTLIST_GROWTH = 4
 
@@ -26,6 +26,11 @@ def shrunk(estimate: Any, support: Any, low: float) -> Any:
 
 
 shrunk_score = kernel(shrunk)
+
+
+def list_scores(estimates: Floats, support: Floats, low: float, explicit: bool) -> Floats:
+    """`shrunk` on ratings and the estimates themselves on clicks; NaN without support."""
+    return np.where(support > 0, shrunk(estimates, support, low) if explicit else estimates, np.nan)
 
 
 @kernel
