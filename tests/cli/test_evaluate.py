@@ -97,6 +97,7 @@ def test_tune_saves_the_refitted_model(run, tmp_path):
         ("evaluate --test missing.csv", "missing.csv"),
         ("evaluate --test a.csv --split time", "--split plays no part with --test"),
         ("evaluate --split time --folds 3", "--folds plays no part"),
+        ("evaluate --by window", "add --windows"),
         ("evaluate --folds 1", "--folds must be"),
         ("evaluate --test-share 20", "--test-share must be"),
         ("evaluate --seed -1", "--seed must be"),

@@ -106,6 +106,8 @@ def evaluate(
     for name in compared.model or []:
         evaluation.as_method(name)  # a misspelt model is refused before the reading
     keywords = _set_flags(compared, splitting, list_test)
+    if by == "window" and not (splitting.windows or splitting.horizon):
+        raise SimfuseError("--by window breaks a backtest down: add --windows.")
     if task == "match":
         if by:
             raise SimfuseError("--by plays no part with --task match: leave it out.")

@@ -27,6 +27,7 @@ def paper(
     ] = None,
 ) -> None:
     """Rerun the similarity fusion paper, and report which of its claims hold."""
+    from simfuse.io.paths import without_password
     from simfuse.methods.registry import resolve
     from simfuse.paper.comparators import COMPARATORS
     from simfuse.paper.measurements import SEEDS, Measurements
@@ -38,6 +39,6 @@ def paper(
     if results.protocol.is_sample:
         used = results.protocol.ratings
         say(f"The experiments ran on a sample: {len(used):,} ratings by {len(used.users):,} users.")
-    for sentence in write_report(results, output, Path(data).name):
+    for sentence in write_report(results, output, Path(without_password(data)).name):
         print(sentence)
     print(f"Saved {printable(output / REPORT)}, and the tables beside it.")

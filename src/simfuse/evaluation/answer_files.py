@@ -46,7 +46,7 @@ class PredictionFile:
         values = _numbers(name, text, _PREDICTION_NAMES)
         if values is None:
             raise SimfuseError(f"{name} needs the columns user, item and prediction.")
-        pairs = read_pairs(text, plan.ratings.options)
+        pairs = read_pairs(text, plan.ratings.schema)
         return cls(name, pairs.select("user", "item", value=values).drop_nulls())
 
     def answer(self, fold: Fold) -> FoldAnswers:
@@ -79,7 +79,7 @@ class ListFile:
         if order is None:
             scores = _numbers(name, text, ("score", *_PREDICTION_NAMES))
             order = pl.int_range(len(text), eager=True) if scores is None else -scores
-        table = read_pairs(text, plan.ratings.options).with_columns(order=order).sort("user", "item", "order")
+        table = read_pairs(text, plan.ratings.schema).with_columns(order=order).sort("user", "item", "order")
         table = table.with_columns(tie_break=np.random.default_rng(plan.seed).random(len(table)))
         ordered = table.sort("order", "tie_break", nulls_last=True)
         return cls(name, ordered.unique(["user", "item"], keep="first", maintain_order=True))

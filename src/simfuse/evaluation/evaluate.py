@@ -21,7 +21,7 @@ from simfuse.evaluation.report import Evaluation
 from simfuse.evaluation.scorecard import FoldAnswers, Scorecard
 from simfuse.evaluation.split_plan import SplitName, SplitPlan, has_times, split_options
 from simfuse.io.read import read
-from simfuse.io.table import distinct_names
+from simfuse.io.values import distinct_names
 from simfuse.methods import registry
 from simfuse.methods.base import Method
 from simfuse.methods.baseline import Baseline

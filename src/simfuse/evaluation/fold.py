@@ -9,7 +9,7 @@ import polars as pl
 
 from simfuse.data.interactions import Aim
 from simfuse.errors import SimfuseError, option
-from simfuse.evaluation.split_plan import SplitPlan, has_times
+from simfuse.evaluation.split_plan import SplitPlan
 from simfuse.measures.metrics import list_metrics
 from simfuse.measures.splits import Holdout, entry_keys, pair_keys
 from simfuse.methods.settings import Count, Share, Size, checked
@@ -179,8 +179,7 @@ def describe(plan: SplitPlan, test: ListTest, folds: list[dict[str, float]], wit
         )
     if not with_lists:
         return notes
-    timeless = "" if has_times(plan.ratings) else "; without times, every aim gives the same lists"
-    notes.append(f"Aim: {test.aim} ({_AIMS[test.aim]}), for the models that take one{timeless}.")
+    notes.append(f"Aim: {test.aim} ({_AIMS[test.aim]}), for the models that take one.")
     if test.variety:
         notes.append(f"Each model's lists have a variety of {test.variety:g}.")
     lowest = " or ".join(f"{value:g}" for value in sorted({fold["threshold"] for fold in folds}))

@@ -15,28 +15,30 @@ _GAP_COLUMNS = {"metric": pl.String, "model": pl.String} | dict.fromkeys(
 _FEWEST_USERS = 20  # below this, a bootstrap's interval is too narrow
 
 
-class _Question(NamedTuple):
+class _Criterion(NamedTuple):
     part: str  # of a scorecard
     score: pl.Expr  # of one of its rows
     subject: str
     best_at: str
 
 
-_QUESTIONS = {
-    "rmse": _Question("errors", pl.col("error") ** 2, "Ratings", "lowest RMSE"),
-    "ndcg": _Question("new", pl.col("ndcg"), "Lists", "highest nDCG@{n}"),
-    "repeat_ndcg": _Question("repeats", pl.col("ndcg"), "Repeats", "highest nDCG@{n}"),
-    "all_ndcg": _Question("everything", pl.col("ndcg"), "New items and repeats together", "highest nDCG@{n}"),
+_CRITERIA = {
+    "rmse": _Criterion("errors", pl.col("error") ** 2, "Ratings", "lowest RMSE"),
+    "ndcg": _Criterion("new", pl.col("ndcg"), "Lists", "highest nDCG@{n}"),
+    "repeat_ndcg": _Criterion("repeats", pl.col("ndcg"), "Repeats", "highest nDCG@{n}"),
+    "all_ndcg": _Criterion(
+        "everything", pl.col("ndcg"), "New items and repeats together", "highest nDCG@{n}"
+    ),
 }
 
 
 def all_gaps(cards: dict[str, Scorecard], seed: int) -> pl.DataFrame:
     """`gaps` for RMSE and for each kind of nDCG."""
     tables = [pl.DataFrame(schema=_GAP_COLUMNS)]
-    for metric, question in _QUESTIONS.items():
-        parts = {name: card.part(question.part) for name, card in cards.items()}
+    for metric, criterion in _CRITERIA.items():
+        parts = {name: card.part(criterion.part) for name, card in cards.items()}
         scores = {
-            name: part.select("user", score=question.score)
+            name: part.select("user", score=criterion.score)
             for name, part in parts.items()
             if part is not None
         }
@@ -71,11 +73,11 @@ def gaps(metric: str, scores: dict[str, pl.DataFrame], seed: int) -> pl.DataFram
 def sentences(table: pl.DataFrame, by_window: pl.DataFrame, baselines: Collection[str], n: int) -> list[str]:
     """A paragraph for each metric on which `all_gaps` compares several models."""
     verdict = []
-    for metric, question in _QUESTIONS.items():
+    for metric, criterion in _CRITERIA.items():
         ranking = table.filter(metric=metric)
         if len(ranking) < 2:
             continue
-        paragraph = f"{question.subject}: {winner(ranking, question.best_at.format(n=n), baselines)}"
+        paragraph = f"{criterion.subject}: {winner(ranking, criterion.best_at.format(n=n), baselines)}"
         if (windows := by_window["window"].n_unique()) > 1:
             loss = pl.col(metric) if metric == "rmse" else -pl.col(metric)
             won = by_window.filter(loss == loss.min().over("window"), model=ranking["model"][0])

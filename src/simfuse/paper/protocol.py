@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.ratings import Ratings
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, option
 from simfuse.methods.summary import descending
 from simfuse.paper import published
 from simfuse.runtime.jit import Mask
@@ -36,7 +36,7 @@ class Protocol:
         if not source.explicit:
             raise SimfuseError(
                 "The paper predicts ratings, and this file was read as clicks or purchases: "
-                "use `simfuse evaluate`, or add --feedback explicit if its values are ratings."
+                f"use `simfuse evaluate`, or add {option('feedback', 'explicit')} if its values are ratings."
             )
         rated = _on_top_items(source.rated, _MOST_ITEMS)
         given = _given(rated)
