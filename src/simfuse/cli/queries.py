@@ -100,7 +100,12 @@ def recommend(
         asked = model.everyone()
     else:
         asked = model.people(users, strict=strict) if users else person.look_up(model, strict)
-    emit(model.lists_for(asked, options, say), output)
+    if output.output is not None and output.output.is_dir():
+        if output.format is not None:
+            raise SimfuseError("A folder gets Parquet files: leave out --format.")
+        say(f"Wrote {model.write_lists_for(asked, options, output.output, say):,} rows to {output.output}.")
+    else:
+        emit(model.lists_for(asked, options, say), output)
 
 
 def predict(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from simfuse.methods.new_items import NewItems
 from simfuse.model import predicting, result_frames
 from simfuse.model.explaining import Explained, explain_prediction, explain_score
 from simfuse.model.lifecycle import Lifecycle
+from simfuse.model.list_files import write_folder
 from simfuse.model.lists import audience, planning, route, similar
 from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import (
@@ -150,6 +152,36 @@ class Model(Lifecycle):
         """
         options = ListOptions.among(locals())
         return self.lists_for(self.everyone(), options)
+
+    @suggesting_keywords
+    def write_lists(
+        self,
+        folder: str | PathLike[str],
+        n: int = 10,
+        *,
+        kind: ListKind = "new",
+        aim: AimName | None = None,
+        only: Any = None,
+        exclude: Any = None,
+        where: Where | None = None,
+        max_per: MaxPer | None = None,
+        variety: float = 0.0,
+        offset: int = 0,
+        include_seen: bool = False,
+        rank_by: RankBy = "score",
+        why: bool = False,
+        threads: int | None = None,
+        cluster: Any = None,
+    ) -> int:
+        """`recommend_all`, written to a new or empty folder as Parquet files. It gives the number of rows.
+
+        >>> model.write_lists("/shared/lists", 20, cluster="tcp://scheduler:8786")
+
+        Each worker writes its own files, so on a cluster the folder must be at a path that they all share.
+        """
+        options = ListOptions.among(locals())
+        with using(threads, cluster):
+            return self.write_lists_for(self.everyone(), options, folder)
 
     def predict(
         self, pairs: Any, *, distribution: bool = False, strict: bool = False, threads: int | None = None
@@ -321,11 +353,12 @@ class Model(Lifecycle):
     def lists_for(
         self, asked: People, options: ListOptions, tell: Tell = _log.warning
     ) -> Iterator[pl.DataFrame]:
-        table = self.item_table
-        plan = planning.plan_lists(self.scorer, table, self.available, asked, options, predicted=True)
-        for note in plan.notes:
-            tell(note)
-        return self._list_frames(plan, asked, options, tell)
+        return self._list_frames(self._plan(asked, options, tell), asked, options, tell)
+
+    def write_lists_for(
+        self, asked: People, options: ListOptions, folder: str | PathLike[str], tell: Tell = _log.warning
+    ) -> int:
+        return write_folder(self._plan(asked, options, tell).job, self.item_table, asked.ids, folder)
 
     def neighbours_of(
         self, item: Any, rules: ListRules, strict: bool, tell: Tell = _log.warning
@@ -353,16 +386,25 @@ class Model(Lifecycle):
             return explain_prediction(self.scorer, self.item_table, histories, item, unnamed)
         return explain_score(self.scorer, self.item_table, histories, item, options.kind, unnamed)
 
+    def _plan(self, asked: People, options: ListOptions, tell: Tell) -> planning.Plan:
+        plan = planning.plan_lists(
+            self.scorer, self.item_table, self.available, asked, options, predicted=True
+        )
+        for note in plan.notes:
+            tell(note)
+        return plan
+
     def _list_frames(
         self, plan: planning.Plan, asked: People, options: ListOptions, tell: Tell
     ) -> Iterator[pl.DataFrame]:
-        places = 0
-        for rows, listed in route.stream_lists(plan.job):
-            ids = asked.ids if len(asked.ids) == 1 else asked.ids[rows]
-            histories = route.histories_in(plan.job, rows) if options.why else asked.histories
+        job, places = plan.job, 0
+        alone = len(job.histories) == 1  # then handing out blocks would cost more than a classical list does
+        for rows, listed in (
+            [(route.ONE, route.make_lists(job, route.ONE))] if alone else route.stream_lists(job)
+        ):
             places += len(listed.items)
-            yield result_frames.lists_frame(self.item_table, ids, histories, listed, options.offset)
-        if places == 0 and len(asked.ids):
+            yield result_frames.lists_frame(self.item_table, asked.ids, job, rows, listed)
+        if places == 0 and len(job.histories):
             tell(planning.why_no_list(plan, options))
 
     def _neighbour_frames(

@@ -84,7 +84,7 @@ def list_reasons(
     if rank_by == "score" and len(ranked):
         quick = scorer.method.strongest(scorer.learned, histories, rows[ranked], items[ranked])
         if quick is not None:
-            fair = _is_praise(scorer, quick) & _has_lift(scorer, ratings, quick, items[ranked])
+            fair = _is_praise(scorer, quick)
             _put(reasons, ranked, quick if fair.all() else quick.where(fair))
             ranked = ranked[quick.pair[~fair]]
     of: Target = "score" if rank_by == "score" else "prediction"

@@ -8,13 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.arrays.product import Nearest
-from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.io.values import as_written
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.model import lookup, reasons
 from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.listed import Listed
+from simfuse.model.lists.route import ListJob, histories_in
 from simfuse.model.sentences import Wording
 from simfuse.runtime.jit import Floats
 
@@ -24,23 +24,24 @@ _LONGEST_CACHED = 100  # places
 
 
 def lists_frame(
-    table: ItemTable, people: pl.Series, histories: Histories, listed: Listed, offset: int
+    table: ItemTable, people: pl.Series, job: ListJob, rows: slice, listed: Listed
 ) -> pl.DataFrame:
-    """`people` and `histories` are those of this block of lists."""
-    if len(people) == 1 and len(listed.items) <= _LONGEST_CACHED:  # the usual request
+    """`listed` holds the lists of these `rows` of the job's `people`."""
+    if len(job.histories) == 1 and len(listed.items) <= _LONGEST_CACHED:  # the usual request
         users = people.new_from_index(0, len(listed.items))
-        ranks, sources = _ranks_and_sources(offset, listed.sources.tobytes())
+        ranks, sources = _ranks_and_sources(job.cut.first, listed.sources.tobytes())
     else:
-        users, ranks, sources = people[listed.rows()], _ranks(listed, offset), _SOURCES[listed.sources]
+        users = people[rows.start + listed.rows()]
+        ranks, sources = _ranks(listed, job.cut.first), _SOURCES[listed.sources]
     columns = [ranks, table.ids(listed.items, "item"), pl.Series("score", listed.scores), sources]
     if listed.predictions is not None:
         columns.append(pl.Series("prediction", listed.predictions))
     if table.titles is not None:
-        columns.append(table.titles[listed.items])
+        columns.append(table.titles_at(listed.items))
     if listed.last_had is not None and table.dated:
         columns.append(as_dates(listed.last_had).alias("last_had"))
     if listed.reasons is not None:
-        columns.append(pl.Series("why", Wording(table, histories).reasons(listed), pl.String))
+        columns.append(pl.Series("why", Wording(table, histories_in(job, rows)).reasons(listed), pl.String))
     return users.to_frame("user").hstack(columns, in_place=True)
 
 
@@ -57,7 +58,7 @@ def similar_items_frame(table: ItemTable, items: NDArray[Any], listed: Listed, o
     ]
     rows = listed.rows()
     if table.titles is not None:
-        columns.append(table.titles[listed.items])
+        columns.append(table.titles_at(listed.items))
     if len(table) > table.trained:
         columns.append(_SOURCES[listed.sources])
     return table.ids(items[rows]).to_frame("item").hstack(columns, in_place=True)

@@ -25,7 +25,6 @@ Body = dict[str, Any]
 
 _SOURCES = Source.labels()
 _FALLBACKS = Source.POPULAR, Source.TRENDING
-_ONE = slice(0, 1)
 
 
 def recommend(view: View, asked: requests.ListQuery | requests.ListBody) -> Body:
@@ -35,7 +34,7 @@ def recommend(view: View, asked: requests.ListQuery | requests.ListBody) -> Body
     if isinstance(view.served, Matcher):
         available = available & view.served.open_to(person)
     plan = planning.plan_lists(model.scorer, table, available, person, options, predicted=asked.why)
-    listed = route.make_lists(plan.job, _ONE)
+    listed = route.make_lists(plan.job, route.ONE)
     rows = _item_rows(table, listed)
     if listed.predictions is not None and asked.why:
         _add(rows, "prediction", listed.predictions.tolist())

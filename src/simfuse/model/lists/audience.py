@@ -15,11 +15,10 @@ from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_of, map_blocks
 from simfuse.runtime.jit import Floats, Positions
 
-_ALL_SCORED = 2000  # users; among more, only a pool of likely ones is scored
-_SMALLEST_POOL = 400
+_ALL_SCORED = 5000  # users; among more, only a pool of likely ones is scored
+_SMALLEST_POOL = 1200
 _POOL_PER_PLACE = 4
-_NEIGHBOURS = 200  # of the item, whose users are likely ones
-_LENGTH_DISCOUNT = 0.5  # a long history holds some neighbours of any item
+_NEIGHBOURS = 2000  # of the item, whose users are likely ones
 
 
 class _AudienceJob(NamedTuple):
@@ -36,10 +35,11 @@ def best_users(
     histories = aimed(scorer, everyone.histories, ListOptions())
     wanted = np.ones(len(histories), bool)
     wanted[_holders(histories.hides if include_seen else histories.seen, item)] = False
-    rows, lenders = np.flatnonzero(wanted), None
+    lenders = None
     if item >= table.trained:
+        wanted[[row for row, items in everyone.untrained.items() if table.text(item) in items]] = False
         lenders = table.new.lenders.take(np.array([item - table.trained]))
-    size = max(_SMALLEST_POOL, _POOL_PER_PLACE * n)
+    rows, size = np.flatnonzero(wanted), max(_SMALLEST_POOL, _POOL_PER_PLACE * n)
     if len(rows) > max(_ALL_SCORED, size):
         likelihood = _likelihood(scorer, table, histories, item, lenders)[rows]
         by_activity = -histories.cells.lengths()[rows]
@@ -47,9 +47,10 @@ def best_users(
     job = _AudienceJob(scorer, histories.take(rows), item, lenders)
     blocks = blocks_of(len(rows), scorer.method.lists_per_block)
     scores = np.concatenate([[], *map_blocks(_score_block, job, blocks, "Scoring users")])
-    silent = np.isnan(scores)
+    lengths = job.histories.cells.lengths()
+    silent = np.isnan(scores) | (lengths == 0)
     floor = 0.0 if silent.all() else scores[~silent].min(initial=0.0) - 1
-    scores[silent] = floor + job.histories.cells.lengths()[silent] / table.trained
+    scores[silent] = floor + lengths[silent] / table.trained
     best = np.argsort(-scores, kind="stable")[:n]
     return rows[best].astype(np.int32), scores[best]
 
@@ -62,7 +63,7 @@ def _holders(matrix: Sparse, item: int) -> Positions:
 def _likelihood(
     scorer: Scorer, table: ItemTable, histories: Histories, item: int, lenders: Sparse | None
 ) -> Floats:
-    """How much of each history lies among the item's neighbours."""
+    """The mean similarity of each history's items to the item."""
     nearness = np.zeros(table.trained)
     if item >= 0:
         seeds = np.array([item], np.int32) if lenders is None else lenders.columns.astype(np.int32)
@@ -73,7 +74,7 @@ def _likelihood(
         nearness[seeds] = nearness.max() or 1.0
     cells = histories.cells
     totals = np.bincount(cells.rows(), nearness[cells.columns], len(histories))
-    return np.asarray(totals / np.maximum(cells.lengths(), 1) ** _LENGTH_DISCOUNT)
+    return np.asarray(totals / np.maximum(cells.lengths(), 1))
 
 
 def _score_block(job: _AudienceJob, block: slice) -> Floats:

@@ -19,6 +19,8 @@ from simfuse.model.lists.conditions import Attribute
 from simfuse.model.lists.list_options import OptionError
 from simfuse.runtime.jit import Floats, Mask, Positions
 
+_FEW = 100  # texts; up to here, picking them from a Python list is quicker than from a Polars column
+
 
 class ItemTable:
     """`before` holds the new items of the same model's last catalogue, which spares finding their lenders again."""
@@ -31,13 +33,12 @@ class ItemTable:
         if len(self.new.ids):
             parts = [ids.values.to_frame("id") for ids in (ratings.items, self.new.ids)]
             self._ids = Ids(pl.concat(parts, how="vertical_relaxed", rechunk=True)["id"])
+        self._has_text_ids = self._ids.values.dtype == pl.String
+        self._size = len(self._ids)
         self._attributes: dict[str, Attribute] = {}
 
     def __len__(self) -> int:
-        return len(self._ids)
-
-    def ids(self, positions: NDArray[Any], name: str = "") -> pl.Series:
-        return self._ids.take(positions, name)
+        return self._size
 
     @cached_property
     def titles(self) -> pl.Series | None:
@@ -45,6 +46,19 @@ class ItemTable:
         if not (catalogue and catalogue.has_titles):
             return None
         return catalogue.column("title", self._ids.values).alias("title")
+
+    def ids(self, positions: NDArray[Any], name: str = "") -> pl.Series:
+        if self._has_text_ids and len(positions) <= _FEW:
+            return pl.Series(name, [self._texts[position] for position in positions.tolist()], pl.String)
+        return self._ids.take(positions, name)
+
+    def titles_at(self, positions: NDArray[Any]) -> pl.Series:
+        assert self.titles is not None
+        if len(positions) <= _FEW:
+            return pl.Series(
+                "title", [self._title_list[position] for position in positions.tolist()], pl.String
+            )
+        return self.titles[positions]
 
     @property
     def all_ids(self) -> pl.Series:
@@ -57,7 +71,7 @@ class ItemTable:
 
     def listable(self, available: Mask) -> Mask:
         """`available`, which is for the trained items, and then whether each new item is."""
-        return np.concatenate((available, self._new_available)) if len(self.new.ids) else available
+        return np.concatenate((available, self._new_available)) if self._size > self.trained else available
 
     @cached_property
     def closest_lenders(self) -> Positions:
@@ -67,6 +81,15 @@ class ItemTable:
         lent = resemblance.lengths() > 0
         closest[lent] = resemblance.columns[resemblance.starts[:-1][lent]]
         return closest
+
+    @cached_property
+    def closest_borrowers(self) -> dict[int, list[int]]:
+        """`closest_lenders` the other way round."""
+        borrowers: dict[int, list[int]] = {}
+        for new, lender in enumerate(self.closest_lenders.tolist()):
+            if lender >= 0:
+                borrowers.setdefault(lender, []).append(new)
+        return borrowers
 
     @cached_property
     def lookalikes(self) -> Sparse:

@@ -96,8 +96,10 @@ def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
 def why_no_list(plan: Plan, options: ListOptions) -> str:
     if options.kind == "again":
         return why_empty(options, plan.allowed, "there is no item that they have had and may want again")
-    if not plan.job.eligible.allowed.any() and plan.job.borrowing is None:
-        return why_empty(options, plan.allowed, "there are only new items, which cannot be ranked here")
+    if not plan.job.eligible.allowed.any():
+        return why_empty(
+            options, plan.allowed, "there are only new items, and none of them can be ranked for this list"
+        )
     return why_empty(options, plan.allowed, "they have had or hidden every item")
 
 

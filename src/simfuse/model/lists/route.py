@@ -24,6 +24,8 @@ from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_of, map_blocks
 from simfuse.runtime.jit import Floats, Positions, Values
 
+ONE = slice(0, 1)  # the rows of a job for one person
+
 _PLACES_PER_BLOCK = 500_000
 _LONGEST_LIST = 10**9  # a larger n also means every item
 
@@ -56,11 +58,16 @@ def cut_of(scorer: Scorer, ratings: Ratings, rules: ListRules, limits: Sequence[
     return Cut(first, first + length, limits, rules.variety, cosines)
 
 
-def stream_lists(job: ListJob) -> Iterator[tuple[slice, Listed]]:
-    """Each block of people with its lists. There is at least one, so that an empty result has its columns."""
+def blocks_of_lists(job: ListJob) -> list[slice]:
+    """The people in blocks. There is at least one, so that an empty result has its columns."""
     places = min(job.cut.stop, len(job.eligible.allowed))
     size = max(1, min(job.scorer.method.lists_per_block, _PLACES_PER_BLOCK // places))
-    blocks = blocks_of(len(job.histories), size) or [slice(0, 0)]
+    return blocks_of(len(job.histories), size) or [slice(0, 0)]
+
+
+def stream_lists(job: ListJob) -> Iterator[tuple[slice, Listed]]:
+    """Each block of people with its lists."""
+    blocks = blocks_of_lists(job)
     return zip(blocks, map_blocks(make_lists, job, blocks, "Making lists"), strict=True)
 
 
