@@ -35,7 +35,7 @@ def fitted(name):
         weights = np.where(np.isin(np.arange(ITEMS) % 8, [user % 8, user // 8 % 8]), 10.0, 1.0)
         rows += [(user, item) for item in random.choice(ITEMS, 14, replace=False, p=weights / weights.sum())]
     return sf.fit(
-        pl.DataFrame(rows, ["shopper", "sku"], orient="row"), name, items=catalogue(), user_col="shopper"
+        pl.DataFrame(rows, ["shopper", "sku"], orient="row"), name, items=catalogue()
     )
 
 
@@ -98,7 +98,7 @@ def test_notes_suggest_a_value_and_say_why_a_list_is_empty(ask, caplog):
     assert ask(where="genres=Comdy").is_empty()
     assert caplog.messages == [
         "No item has genres 'Comdy'. Did you mean 'Comedy'?",
-        "The list is empty: no available item passes where.",
+        "The list is empty: no item that can be listed passes where.",
     ]
     assert ask(offset=500).is_empty()
     assert "ends before offset=500" in caplog.messages[-1]

@@ -103,7 +103,10 @@ def recommend(
     if output.output is not None and output.output.is_dir():
         if output.format is not None:
             raise SimfuseError("A folder gets Parquet files: leave out --format.")
-        say(f"Wrote {model.write_lists_for(asked, options, output.output, say):,} rows to {output.output}.")
+        from simfuse.model.list_files import write_folder
+
+        rows = write_folder(model.list_job(asked, options, say), model.item_table, asked.ids, output.output)
+        say(f"Wrote {rows:,} rows to {output.output}.")
     else:
         emit(model.lists_for(asked, options, say), output)
 

@@ -30,15 +30,15 @@ from simfuse.model.lists.list_options import (
     MaxPer,
     OptionError,
     RankBy,
+    Tell,
     Where,
     checked_length,
 )
 from simfuse.model.people import People
+from simfuse.model.result_frames import lists_frame
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
 from simfuse.runtime.forks import refuse_if_forked
-
-Tell = Callable[[str], None]  # takes a note
 
 _log = logging.getLogger("simfuse")
 
@@ -99,7 +99,14 @@ class Model(Lifecycle):
             strict: Raise an error for an unknown id, instead of falling back.
         """
         options = ListOptions.among(locals())
-        return _joined(self.lists_for(self.people(user, history, strict, context), options))
+        asked = self.people(user, history, strict, context)
+        if len(asked.histories) != 1:
+            return _joined(self.lists_for(asked, options))
+        job = self.list_job(asked, options)  # for one person, streaming would cost more than a classical list
+        listed = route.make_lists(job, route.ONE)
+        if len(listed.items) == 0:
+            _log.warning(planning.why_no_list(job, options))
+        return lists_frame(self.item_table, asked.ids, job, route.ONE, listed)
 
     @suggesting_keywords
     def recommend_all(
@@ -181,7 +188,8 @@ class Model(Lifecycle):
         """
         options = ListOptions.among(locals())
         with using(threads, cluster):
-            return self.write_lists_for(self.everyone(), options, folder)
+            everyone = self.everyone()
+            return write_folder(self.list_job(everyone, options), self.item_table, everyone.ids, folder)
 
     def predict(
         self, pairs: Any, *, distribution: bool = False, strict: bool = False, threads: int | None = None
@@ -205,7 +213,7 @@ class Model(Lifecycle):
         from simfuse.io.query_files import read_pairs
 
         return predicting.stream_predictions(
-            self, read_pairs(pairs, self.ratings.options), distribution, strict
+            self, read_pairs(pairs, self.ratings.schema), distribution, strict
         )
 
     @suggesting_keywords
@@ -230,27 +238,6 @@ class Model(Lifecycle):
         """
         rules = ListRules.among(locals())
         return _joined(self.neighbours_of(item, rules, strict))
-
-    @suggesting_keywords
-    def stream_similar_items(
-        self,
-        item: Any = None,
-        n: int = 10,
-        *,
-        only: Any = None,
-        exclude: Any = None,
-        where: Where | None = None,
-        max_per: MaxPer | None = None,
-        variety: float = 0.0,
-        offset: int = 0,
-        strict: bool = False,
-    ) -> Iterator[pl.DataFrame]:
-        """`similar_items`, a batch at a time.
-
-        >>> rows = sum(len(batch) for batch in model.stream_similar_items(n=20))
-        """
-        rules = ListRules.among(locals())
-        return self.neighbours_of(item, rules, strict)
 
     def similar_users(
         self, user: Any = None, n: int = 10, *, history: Any = None, strict: bool = False
@@ -350,29 +337,31 @@ class Model(Lifecycle):
         changed._earlier_new_items = self.item_table.new if made else self._earlier_new_items
         return changed
 
+    def list_job(self, asked: People, options: ListOptions, tell: Tell = _log.warning) -> route.ListJob:
+        return planning.plan_lists(self.scorer, self.item_table, self.available, asked, options, tell)
+
     def lists_for(
         self, asked: People, options: ListOptions, tell: Tell = _log.warning
     ) -> Iterator[pl.DataFrame]:
-        return self._list_frames(self._plan(asked, options, tell), asked, options, tell)
-
-    def write_lists_for(
-        self, asked: People, options: ListOptions, folder: str | PathLike[str], tell: Tell = _log.warning
-    ) -> int:
-        return write_folder(self._plan(asked, options, tell).job, self.item_table, asked.ids, folder)
+        job = self.list_job(asked, options, tell)  # so that a bad option is refused before the first batch
+        frames = (lists_frame(self.item_table, asked.ids, job, *block) for block in route.stream_lists(job))
+        return _noting_if_empty(frames, lambda: tell(planning.why_no_list(job, options)))
 
     def neighbours_of(
         self, item: Any, rules: ListRules, strict: bool, tell: Tell = _log.warning
     ) -> Iterator[pl.DataFrame]:
         refuse_if_forked()
-        table, notes = self.item_table, list[str]()
+        table = self.item_table
         if item is None:
             items = np.arange(len(table), dtype=np.int32)
         else:
             items = table.locate(item if isinstance(item, list | tuple) else [item], strict)
-        job = similar.plan_neighbours(self.scorer, table, self.available, items[items >= 0], rules, notes)
-        for note in notes:
-            tell(note)
-        return self._neighbour_frames(job, rules, tell)
+        job = similar.plan_neighbours(self.scorer, table, self.available, items[items >= 0], rules, tell)
+        frames = (
+            result_frames.similar_items_frame(table, job.items[rows], listed, rules.offset)
+            for rows, listed in similar.stream_neighbours(job)
+        )
+        return _noting_if_empty(frames, lambda: tell(similar.why_no_neighbours(job, rules)))
 
     def explanation(
         self, asked: People, item: int, of: Target, options: ListOptions, unnamed: Collection[int] = ()
@@ -385,37 +374,6 @@ class Model(Lifecycle):
         if of == "prediction" and options.kind == "new":
             return explain_prediction(self.scorer, self.item_table, histories, item, unnamed)
         return explain_score(self.scorer, self.item_table, histories, item, options.kind, unnamed)
-
-    def _plan(self, asked: People, options: ListOptions, tell: Tell) -> planning.Plan:
-        plan = planning.plan_lists(
-            self.scorer, self.item_table, self.available, asked, options, predicted=True
-        )
-        for note in plan.notes:
-            tell(note)
-        return plan
-
-    def _list_frames(
-        self, plan: planning.Plan, asked: People, options: ListOptions, tell: Tell
-    ) -> Iterator[pl.DataFrame]:
-        job, places = plan.job, 0
-        alone = len(job.histories) == 1  # then handing out blocks would cost more than a classical list does
-        for rows, listed in (
-            [(route.ONE, route.make_lists(job, route.ONE))] if alone else route.stream_lists(job)
-        ):
-            places += len(listed.items)
-            yield result_frames.lists_frame(self.item_table, asked.ids, job, rows, listed)
-        if places == 0 and len(job.histories):
-            tell(planning.why_no_list(plan, options))
-
-    def _neighbour_frames(
-        self, job: similar.NeighbourJob, rules: ListRules, tell: Tell
-    ) -> Iterator[pl.DataFrame]:
-        places = 0
-        for rows, listed in similar.stream_neighbours(job):
-            places += len(listed.items)
-            yield result_frames.similar_items_frame(self.item_table, job.items[rows], listed, rules.offset)
-        if places == 0:
-            tell(similar.why_no_neighbours(job, rules))
 
     @cached_property
     def _user_space(self) -> Learned:
@@ -430,6 +388,15 @@ def fit_method(
     with using(threads, cluster):
         ratings = read(data, **reading)
         return Model(Scorer.fit(method, ratings), ratings)
+
+
+def _noting_if_empty(frames: Iterator[pl.DataFrame], note: Callable[[], None]) -> Iterator[pl.DataFrame]:
+    rows = 0
+    for frame in frames:
+        rows += len(frame)
+        yield frame
+    if rows == 0:
+        note()
 
 
 def _joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:

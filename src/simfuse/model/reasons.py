@@ -24,6 +24,7 @@ OWN_KINDS = [
 ]  # rows about the person
 
 _PAIRS_AT_ONCE = 250  # a pair can have thousands of rows
+_LEAST_LIFT = 1.01  # an item that everyone has gives exactly 1
 _PRAISE = 0.6  # a rating speaks for an item from this far up the scale: 4 of 5, but not 3
 
 _NEEDS_LIFT = np.zeros(len(Kind), bool)
@@ -124,7 +125,7 @@ def _has_lift(scorer: Scorer, ratings: Ratings, trace: Trace, items: Positions) 
         credited, listed = trace.item[checked], items[trace.pair[checked]]
         both = scorer.item_overlaps(ratings, credited, listed)
         shares = scorer.summary.popularity
-        lifting[checked] = both > shares[credited] * shares[listed] * len(ratings.users)
+        lifting[checked] = both > _LEAST_LIFT * shares[credited] * shares[listed] * len(ratings.users)
     return lifting
 
 

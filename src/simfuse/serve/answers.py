@@ -33,22 +33,23 @@ def recommend(view: View, asked: requests.ListQuery | requests.ListBody) -> Body
     table, person, available = model.item_table, _person(view, asked), model.available
     if isinstance(view.served, Matcher):
         available = available & view.served.open_to(person)
-    plan = planning.plan_lists(model.scorer, table, available, person, options, predicted=asked.why)
-    listed = route.make_lists(plan.job, route.ONE)
+    notes: list[str] = []
+    job = planning.plan_lists(model.scorer, table, available, person, options, notes.append)
+    listed = route.make_lists(job if asked.why else job._replace(predicted=False), route.ONE)
     rows = _item_rows(table, listed)
     if listed.predictions is not None and asked.why:
         _add(rows, "prediction", listed.predictions.tolist())
     if listed.last_had is not None and table.dated:
         _add(rows, "last_had", result_frames.as_dates(listed.last_had).to_list())
     if asked.why:
-        _add(rows, "why", Wording(table, plan.job.histories, _deleted(view)).reasons(listed))
+        _add(rows, "why", Wording(table, job.histories, _deleted(view)).reasons(listed))
     view.metrics.count_list(
         rows=len(rows),
         fallback_rows=sum(map(listed.sources.tolist().count, _FALLBACKS)) if asked.kind == "new" else 0,
         unknown_user=asked.user is not None and person.histories.own[0] < 0 and not model.knows(asked.user),
         short=len(rows) < asked.n and asked.kind == "new",
     )
-    return _noted(rows, plan.notes if rows else [*plan.notes, planning.why_no_list(plan, options)])
+    return _noted(rows, notes if rows else [*notes, planning.why_no_list(job, options)])
 
 
 def neighbours(view: View, asked: requests.SimilarQuery | requests.SimilarBody) -> Body:
@@ -59,7 +60,7 @@ def neighbours(view: View, asked: requests.SimilarQuery | requests.SimilarBody) 
     model, rules, notes = view.model, ListRules.among(vars(asked)), list[str]()
     position = _item(model, asked.item, "item", asked.strict)
     items = np.array([position] if position >= 0 else [], np.int32)
-    job = similar.plan_neighbours(model.scorer, model.item_table, model.available, items, rules, notes)
+    job = similar.plan_neighbours(model.scorer, model.item_table, model.available, items, rules, notes.append)
     listed = similar.find_neighbours(job, slice(0, len(items)))
     assert listed.overlaps is not None
     rows = _item_rows(model.item_table, listed)
@@ -101,7 +102,7 @@ def predict_one(view: View, asked: requests.PredictQuery) -> Body:
         "source": _SOURCES[int(source or 0)],
         "low": low,
         "high": high,
-        "title": None if table.titles is None else table.titles[item],
+        "title": table.title(item),
     }
 
 

@@ -5,6 +5,7 @@ It uses the same request models and answers as the full routes. Anything that is
 
 import asyncio
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
@@ -44,7 +45,7 @@ _ROUTES = {
 class QuickLists:
     def __init__(self, app: ASGIApp, live: Live) -> None:
         self._app, self._live = app, live
-        self._model: Model | None = None
+        self._model: Callable[[], Model | None] = lambda: None  # weak, so that an old model's file can go
         self._usual_seconds: dict[tuple[Any, ...], float] = {}  # for each route and set of fields
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -65,10 +66,9 @@ class QuickLists:
 
     async def _answer(self, route: _Route, asked: Request) -> Response:
         view = await self._live.view()
-        if (
-            view.model is not self._model
-        ):  # a new model's first answers build its indexes, so they go to a thread
-            self._model, self._usual_seconds = view.model, {}
+        if view.model is not self._model():
+            # A new model's first answers build its indexes, so they go to a thread.
+            self._model, self._usual_seconds = weakref.ref(view.model), {}
         shape = route, frozenset(asked.model_fields_set)
         usual = self._usual_seconds.get(shape)
         if usual is not None and usual < _MOST_SECONDS and _is_small(view.model, asked):

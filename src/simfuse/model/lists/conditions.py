@@ -12,7 +12,7 @@ import polars as pl
 
 from simfuse.data.ids import id_text, without_point
 from simfuse.errors import did_you_mean
-from simfuse.model.lists.list_options import OptionError, Where
+from simfuse.model.lists.list_options import OptionError, Tell, Where
 from simfuse.runtime.jit import Floats, Mask, Positions
 
 _CONDITION = re.compile(r"([^=<>]+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
@@ -53,7 +53,7 @@ class Attribute:
         self._name = cells.name
         self._written = cells.cast(pl.String).str.strip_chars()
 
-    def meets(self, condition: Condition, notes: list[str]) -> Mask:
+    def meets(self, condition: Condition, tell: Tell) -> Mask:
         """The items that meet a condition. `Comedy` equals `Comedy|Drama`, and an empty cell equals nothing."""
         if condition.sign in _ORDERS:
             return self._compared(condition.sign, condition.values[0])
@@ -62,7 +62,7 @@ class Attribute:
             holders = self._holders_of(value)
             having[holders] = True
             if len(holders) == 0:
-                notes.append(f"No item has {self._name} {value!r}.{did_you_mean(value, self._spellings)}")
+                tell(f"No item has {self._name} {value!r}.{did_you_mean(value, self._spellings)}")
         return having if condition.sign == "=" else ~having
 
     @cached_property

@@ -13,14 +13,14 @@ from simfuse.data.interactions import Histories
 from simfuse.errors import SimfuseError, option
 from simfuse.model.lists.conditions import parse_conditions
 from simfuse.model.lists.item_table import ItemTable
-from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError
+from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError, Tell
 from simfuse.runtime.jit import Mask, Positions
 
 Pairs = tuple[pl.Series, Positions]  # users' ids, and the item that each is not to be offered
 
 
 def allowed_items(
-    table: ItemTable, available: Mask, rules: ListRules, notes: list[str]
+    table: ItemTable, available: Mask, rules: ListRules, tell: Tell
 ) -> tuple[Mask, Pairs | None]:
     """The items that pass `only`, `where` and `exclude`, and the pairs that `exclude` names."""
     allowed, pairs = available, None
@@ -28,9 +28,9 @@ def allowed_items(
         named = named_items(table, rules.only, "only")
         allowed = allowed & mask_of(named, len(table))
         if (named < 0).any():
-            notes.append(f"Of the {len(named):,} in {option('only')}, {(named < 0).sum():,} match no item.")
+            tell(f"Of the {len(named):,} in {option('only')}, {(named < 0).sum():,} match no item.")
     for condition in parse_conditions(rules.where) if rules.where else ():
-        allowed = allowed & table.attribute(condition.name, "where").meets(condition, notes)
+        allowed = allowed & table.attribute(condition.name, "where").meets(condition, tell)
     if rules.exclude is not None:
         users, items = _exclusions(table, rules.exclude)
         if users is None:
@@ -88,7 +88,7 @@ def _exclusions(table: ItemTable, source: Any) -> tuple[pl.Series | None, Positi
         return None, _positions(table, source, "exclude")
     from simfuse.io.query_files import read_exclusions
 
-    excluded = read_exclusions(source, table.ratings.options)
+    excluded = read_exclusions(source, table.ratings.schema)
     distinct, item_of_row = Ids.factorize(excluded["item"])
     items = _positions(table, distinct.values.to_list(), "exclude")[item_of_row]
     return excluded.get_column("user", default=None), items

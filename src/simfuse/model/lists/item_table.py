@@ -109,7 +109,9 @@ class ItemTable:
         return None if self.titles is None else self._title_list[position]
 
     def name(self, position: int) -> str:
-        return self.title(position) or self._texts[position]
+        """As a sentence names an item."""
+        text = self._texts[position]
+        return self.title(position) or (f"item {text}" if text.isdigit() else text)
 
     def find(self, name: object, strict: bool = False) -> int:
         """The position of an id or else of a title, or -1."""

@@ -3,7 +3,7 @@
 This imports nothing heavy, since `--help` reads it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -15,6 +15,7 @@ ListKind = Literal["new", "again", "trending"]
 RankBy = Literal["score", "rating"]
 Where = Mapping[str, Any] | Sequence[str] | str
 MaxPer = Mapping[str, int] | Sequence[str] | str
+Tell = Callable[[str], None]  # takes a note for the caller, such as why a list is empty
 
 _LAST_OFFSET = 10**9
 

@@ -1,7 +1,6 @@
 """From people and options to the job that makes their lists, with notes on what the caller may not expect."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,28 +14,21 @@ from simfuse.model.lists import filters
 from simfuse.model.lists.borrowing import plan_borrowing
 from simfuse.model.lists.cutting import Cut, Limit
 from simfuse.model.lists.item_table import ItemTable
-from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError
+from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError, Tell
 from simfuse.model.lists.route import ListJob, cut_of
 from simfuse.model.people import People
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.jit import Mask
 
 
-class Plan(NamedTuple):
-    job: ListJob
-    allowed: Mask  # of all the table's items
-    notes: list[str]
-
-
 def plan_lists(
-    scorer: Scorer, table: ItemTable, available: Mask, people: People, options: ListOptions, predicted: bool
-) -> Plan:
+    scorer: Scorer, table: ItemTable, available: Mask, people: People, options: ListOptions, tell: Tell
+) -> ListJob:
     """`available` marks the trained items that may be listed at all."""
     histories = aimed(scorer, people.histories, options)
     if options.rank_by == "rating" and not histories.explicit:
         raise OptionError("rank_by", "needs ratings, but this model was fitted on clicks: leave it out.")
-    notes: list[str] = []
-    allowed, pairs = filters.allowed_items(table, table.listable(available), options, notes)
+    allowed, pairs = filters.allowed_items(table, table.listable(available), options, tell)
     if options.context is not None and options.kind != "new" and not options.include_seen:
         allowed = allowed & ~filters.mask_of(
             filters.named_items(table, options.context, "context"), len(table)
@@ -48,7 +40,7 @@ def plan_lists(
     borrowing = None
     if options.kind == "new" and options.rank_by == "score":
         borrowing = plan_borrowing(table, allowed, others, named=options.only is not None)
-    job = ListJob(
+    return ListJob(
         scorer,
         histories,
         Eligible(allowed[: table.trained], banned),
@@ -56,10 +48,9 @@ def plan_lists(
         kind=options.kind,
         rank_by=options.rank_by,
         borrowing=borrowing,
-        predicted=predicted and histories.explicit,
+        predicted=histories.explicit,
         explained_by=table.ratings if options.why else None,
     )
-    return Plan(job, allowed, notes)
 
 
 def plan_cut(scorer: Scorer, table: ItemTable, rules: ListRules) -> Cut:
@@ -85,7 +76,9 @@ def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
     """A note for a list with nothing in it."""
     given = [option(name) for name in ("only", "where", "exclude") if getattr(rules, name) is not None]
     if not allowed.any():
-        cause = f"no available item passes {' and '.join(given)}" if given else "no item is available"
+        cause = (
+            f"no item that can be listed passes {' and '.join(given)}" if given else "no item is available"
+        )
     elif rules.offset:
         cause = f"it ends before {option('offset', rules.offset)}"
     else:
@@ -93,14 +86,12 @@ def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
     return f"The list is empty: {cause}."
 
 
-def why_no_list(plan: Plan, options: ListOptions) -> str:
-    if options.kind == "again":
-        return why_empty(options, plan.allowed, "there is no item that they have had and may want again")
-    if not plan.job.eligible.allowed.any():
+def why_no_list(job: ListJob, options: ListOptions) -> str:
+    if job.kind == "again":
         return why_empty(
-            options, plan.allowed, "there are only new items, and none of them can be ranked for this list"
+            options, job.eligible.allowed, "there is no item that they have had and may want again"
         )
-    return why_empty(options, plan.allowed, "they have had or hidden every item")
+    return why_empty(options, job.eligible.allowed, "they have had or hidden every item")
 
 
 def _also_banned(table: ItemTable, people: People, pairs: filters.Pairs | None) -> Sparse | None:
