@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
+from simfuse.model.lists.list_options import ListOptions
 from tests.samples import EXAMPLES, frame
 
 FILMS, TITLES = EXAMPLES / "films.csv", EXAMPLES / "film-titles.csv"
@@ -202,3 +203,37 @@ def test_a_table_is_never_written_over_its_model(run, model):
     finished = run("recommend", model, "--format", "csv", "-o", model)
     assert finished.code == 2
     assert "overwrite" in finished.err
+
+
+def test_the_flags_of_a_list_are_pythons_options(run, model):
+    flags = ["--user", 42, "--liked", "Heat", "--context", "Alien", "--context", "unknown", "--aim", "any"]
+    flags += ["--where", "genres!=Horror", "--max-per", "genres=2", "--variety", 0.5, "--offset", 1, "--why"]
+    rules = {"where": "genres!=Horror", "max_per": {"genres": 2}, "variety": 0.5, "offset": 1}
+    library = sf.load(model)
+    expected = library.recommend(42, history=["Heat"], context=["Alien"], aim="any", why=True, **rules)
+    assert (
+        run("recommend", model, *flags).frame["rank", "item", "why"].equals(expected["rank", "item", "why"])
+    )
+    neighbours = run("similar", model, "--item", 1, *flags[10:-1]).frame["neighbour"]
+    assert neighbours.equals(library.similar_items(1, **rules)["neighbour"])
+    shown = run("recommend", "--help").out
+    assert all(f"--{name.replace('_', '-')}" in shown for name in ListOptions.__dataclass_fields__)
+    assert "--why" not in run("similar", "--help").out
+
+
+def test_notes_go_to_standard_error(run, model):
+    finished = run("recommend", model, "--where", "genres=Comdy")
+    assert finished.frame.is_empty()
+    assert "Did you mean 'Comedy'?" in finished.err
+    assert "passes --where" in finished.err
+
+
+def test_lists_for_everyone_go_to_a_folder_of_parts(run, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("simfuse.model.list_files._BLOCKS_PER_FILE", 1)
+    command = ["recommend", model, "--all", "--why", "-o", f"{tmp_path}/lists/"]
+    assert "3,000 rows" in run(*command).err
+    parts = sorted((tmp_path / "lists").iterdir())
+    assert len(parts) > 1
+    assert pl.read_parquet(parts).equals(sf.load(model).recommend_all(why=True))
+    assert "new or empty folder" in run(*command).err
+    assert sf.load(model).write_lists(tmp_path / "more", 2) == 600

@@ -34,9 +34,7 @@ def fitted(name):
     for user in range(300):
         weights = np.where(np.isin(np.arange(ITEMS) % 8, [user % 8, user // 8 % 8]), 10.0, 1.0)
         rows += [(user, item) for item in random.choice(ITEMS, 14, replace=False, p=weights / weights.sum())]
-    return sf.fit(
-        pl.DataFrame(rows, ["shopper", "sku"], orient="row"), name, items=catalogue()
-    )
+    return sf.fit(pl.DataFrame(rows, ["shopper", "sku"], orient="row"), name, items=catalogue())
 
 
 @pytest.fixture(params=["learned-fusion", "item-knn"])

@@ -95,16 +95,24 @@ def test_a_hidden_item_stays_out_of_every_list(model):
     assert "user0" not in model.audience("lamp", 999, include_seen=True)["user"]
 
 
-def test_the_default_aim(shop):
-    def aims_like(model, **asked):
-        usual = model.recommend(**asked)
-        return [aim for aim in ("next", "soon", "any") if model.recommend(**asked, aim=aim).equals(usual)]
+@pytest.mark.parametrize(
+    ("asked", "aim", "other"),
+    [
+        ({"user": "ann"}, "soon", "any"),
+        ({"user": "user3", "context": ["other1"]}, "next", "soon"),
+        ({"history": ["printer"]}, "any", "soon"),
+        ({"history": [{"item": "printer", "time": START}]}, "soon", "any"),
+    ],
+)
+def test_the_default_aim(shop, asked, aim, other):
+    usual = shop.recommend(**asked, include_seen=True)
+    assert usual.equals(shop.recommend(**asked, include_seen=True, aim=aim))
+    assert not usual.equals(shop.recommend(**asked, include_seen=True, aim=other))
 
-    assert aims_like(shop, user="ann") == ["soon"]
-    assert aims_like(shop, user="ann", context=["printer"]) == ["next"]
-    assert aims_like(shop, history=["printer"]) == ["any"]
-    assert aims_like(shop, history=[{"item": "printer", "time": START}]) == ["soon"]
-    assert "any" in aims_like(sf.fit(EXAMPLES / "films.csv"), user=42)
+
+def test_timed_ratings_are_listed_for_any_time():
+    model = sf.fit(films().with_columns(time=1e9 + pl.int_range(pl.len()) * 7919 % 10_000))
+    assert model.recommend(42).equals(model.recommend(42, aim="any"))
 
 
 def test_a_newcomer_gets_what_is_trending(shop):

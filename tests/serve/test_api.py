@@ -1,8 +1,13 @@
+import json
+import re
+
 import polars as pl
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import simfuse as sf
+from simfuse.model.lists.list_options import ListOptions
+from simfuse.serve import query_schemas
 from simfuse.serve.schemas import MOST_BODY_BYTES, MOST_IN_A_BATCH
 from tests.samples import EXAMPLES, frame, random_users
 from tests.serve.harness import holders_of
@@ -236,3 +241,82 @@ def test_metrics_count_requests(start, films):
     assert values["simfuse_requests_total", "recommend", "2xx"] == 2
     assert values["simfuse_request_seconds_count", "recommend"] == 3
     assert values["simfuse_generation",] == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"context": ["Alien", "Heat"], "aim": "any"},
+        {"where": ["genres!=Horror"], "max_per": ["genres=2"], "variety": 0.5, "offset": 2},
+        {"kind": "again"},
+        {"kind": "trending", "exclude": ["1"]},
+    ],
+)
+def test_each_route_to_a_list_gives_the_librarys_and_explains_it(start, films, options):
+    http, asked = start(films), {"user": "42", "why": True} | options
+    expected = sf.load(films).recommend(**asked)
+    padded = json.dumps(asked) + " " * 20_000  # too large for the quick route
+    quick, full = http.get("/recommend", params=asked), http.post("/recommend", content=padded, headers=JSON)
+    assert quick.json() == http.post("/recommend", json=asked).json() == full.json()
+    assert listed(quick) == texts(expected["item"])
+    assert listed(quick, "why") == expected["why"].to_list()
+    situation = {name: asked[name] for name in asked.keys() & {"user", "context", "aim", "kind"}}
+    for row in quick.json()["items"][:3]:
+        explained = http.post("/explain", json=situation | {"item": row["item"], "of": "score"}).json()
+        assert explained["value"] == pytest.approx(row["score"], rel=1e-4)
+        (reason,) = (part for part in explained["rows"] if part.get("reason"))
+        assert reason["text"] == explained["why"] == row["why"]
+
+
+def test_a_request_has_every_option_of_a_list():
+    for request in (query_schemas.ListQuery, query_schemas.ListBody):
+        assert request.model_fields.keys() >= ListOptions.__dataclass_fields__.keys()
+
+
+def test_notes_a_history_on_top_of_a_user_and_an_audience(start, films):
+    http, model = start(films), sf.load(films)
+    assert "Did you mean 'Comedy'?" in http.get("/recommend?where=genres=Comdy").json()["notes"][0]
+    assert "no item is like" not in http.get("/similar?item=1&only=nothing").json()["notes"][-1]
+    answer = http.post("/recommend", json={"user": 42, "history": {"Heat": 1}})
+    assert listed(answer) == texts(model.recommend(42, history={"Heat": 1})["item"])
+    assert listed(http.get("/audience?item=Heat&n=4"), "user") == texts(model.audience("Heat", 4)["user"])
+    assert http.get("/recommend?kind=again&rank_by=rating").json()["field"] == "rank_by"
+
+
+def test_an_item_that_was_just_put_can_be_shown(start, films):
+    http = start(films)
+    http.put("/items", json=[{"item": "new", "title": "Alien Returns", "genres": "Sci-Fi"}])
+    assert listed(http.get("/similar?item=new&n=1")) == ["1"]
+    assert listed(http.get("/recommend?user=42&only=new"), "source") == ["new-item"]
+    assert len(listed(http.get("/audience?item=new"), "user")) == 10
+    http.put("/items", json=[{"item": "new", "available": False}])
+    assert listed(http.get("/recommend?user=42&only=new")) == []
+
+
+@pytest.mark.parametrize("source", ["films", "clicks", None])
+def test_the_examples_in_the_api_docs_run(start, films, source):
+    http = start({"films": films, "clicks": EXAMPLES / "orders.csv"}.get(source))
+    document = http.get("/openapi.json").json()
+    for path in ("/recommend", "/similar", "/predict", "/explain"):
+        schema = document["paths"][path]["post"]["requestBody"]["content"]["application/json"]["schema"]
+        (example,) = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]["examples"]
+        assert http.post(path, json=example).status_code == 200
+
+
+def test_a_matchers_lists_keep_its_rules_and_hide_the_deleted(start, tmp_path):
+    likes = frame(random_users(0, 30, 30, values=(0, 1))).filter(pl.col("user") % 2 != pl.col("item") % 2)
+    likes = likes.with_columns(pl.format("p{}!", axis).alias(axis) for axis in ("user", "item"))
+    groups = pl.DataFrame({"user": [f"p{one}!" for one in range(30)], "group": ["even", "odd"] * 15})
+    sf.Matcher().fit(likes, groups=groups).save(tmp_path / "matcher")
+    http, asking = start(tmp_path / "matcher"), "/recommend?user=p1!&n=99&why=true&include_seen=true"
+    assert set(listed(http.get(asking))) == set(groups.filter(group="even")["user"])
+    pair = http.get("/explain?user=p1!&item=p2!&of=match").json()
+    assert pair["value"] == pytest.approx(
+        sf.load(tmp_path / "matcher").score([("p1!", "p2!")])["score"][0], abs=1e-4
+    )
+    named = re.search(r"p\d+!", " ".join(listed(http.get(asking), "why")))[0]
+    http.delete(f"/users/{named}")
+    other = listed(http.get(asking))[0]
+    for question in (asking, *(f"/explain?user=p1!&item={other}&of={of}" for of in ("score", "match"))):
+        assert named not in http.get(question).text
+    assert named not in http.get(f"/similar?item={named}x&strict=true").text.replace(f"{named}x", "")
