@@ -9,8 +9,8 @@ from simfuse.data.interactions import Histories
 from simfuse.methods.results import Kind, Source, Trace
 from simfuse.model import reasons
 from simfuse.model.lists import pools
-from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import ListKind, OptionError
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.scorer import Scorer
 from simfuse.model.sentences import Wording
@@ -24,7 +24,7 @@ class Explained(NamedTuple):
 
 
 def explain_prediction(
-    scorer: Scorer, table: ItemTable, histories: Histories, item: int, unnamed: Collection[int] = ()
+    scorer: Scorer, table: ListableItems, histories: Histories, item: int, unnamed: Collection[int] = ()
 ) -> Explained:
     trace = reasons.account(scorer, histories, item if item < table.trained else -1, "prediction")
     return Explained(trace, Wording(table, histories, unnamed).explanation(trace, item))
@@ -32,7 +32,7 @@ def explain_prediction(
 
 def explain_score(
     scorer: Scorer,
-    table: ItemTable,
+    table: ListableItems,
     histories: Histories,
     item: int,
     kind: ListKind,
@@ -56,7 +56,7 @@ def explain_score(
 
 
 def _score_rows(
-    scorer: Scorer, table: ItemTable, histories: Histories, item: int, kind: ListKind
+    scorer: Scorer, table: ListableItems, histories: Histories, item: int, kind: ListKind
 ) -> tuple[Trace, Source]:
     pair = np.zeros(1, np.int32)
     if kind == "again":

@@ -8,7 +8,7 @@ import polars as pl
 
 from simfuse.errors import SimfuseError
 from simfuse.model.lists import route
-from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.result_frames import lists_frame
 from simfuse.runtime.executor import blocks_of, map_blocks
 
@@ -17,12 +17,14 @@ _BLOCKS_PER_FILE = 16
 
 class _FolderJob(NamedTuple):
     lists: route.ListJob
-    table: ItemTable
+    table: ListableItems
     users: pl.Series
     folder: Path
 
 
-def write_folder(lists: route.ListJob, table: ItemTable, users: pl.Series, path: str | PathLike[str]) -> int:
+def write_folder(
+    lists: route.ListJob, table: ListableItems, users: pl.Series, path: str | PathLike[str]
+) -> int:
     """Gives the number of rows."""
     folder = Path(path).resolve()  # a worker has a working folder of its own
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

@@ -41,9 +41,7 @@ def locate_items(ratings: Ratings, names: pl.Series, strict: bool = False) -> Po
 
 def unknown_user(ratings: Ratings, name: object, hidden: Positions) -> SimfuseError:
     """`hidden` holds the rows of forgotten users, who are never suggested."""
-    others = ratings.users.take(np.delete(np.arange(len(ratings.users)), hidden)).cast(
-        pl.String
-    )
+    others = ratings.users.take(np.delete(np.arange(len(ratings.users)), hidden)).cast(pl.String)
     return SimfuseError(f"There is no user {id_text(name)!r}.{did_you_mean(id_text(name), others)}")
 
 

@@ -21,7 +21,6 @@ from simfuse.model.explaining import Explained, explain_prediction, explain_scor
 from simfuse.model.lifecycle import Lifecycle
 from simfuse.model.list_files import write_folder
 from simfuse.model.lists import audience, planning, route, similar
-from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import (
     AimName,
     ListKind,
@@ -34,6 +33,7 @@ from simfuse.model.lists.list_options import (
     Where,
     checked_length,
 )
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.people import People
 from simfuse.model.result_frames import lists_frame
 from simfuse.model.scorer import Scorer
@@ -323,8 +323,8 @@ class Model(Lifecycle):
     # The command line and the server share the rest with the calls above.
 
     @cached_property
-    def item_table(self) -> ItemTable:
-        return ItemTable(self.ratings, self.scorer.summary.popularity, self._earlier_new_items)
+    def item_table(self) -> ListableItems:
+        return ListableItems(self.ratings, self.scorer.summary.popularity, self._earlier_new_items)
 
     @property
     def titles(self) -> pl.Series | None:

@@ -62,7 +62,7 @@ def account(scorer: Scorer, histories: Histories, item: int, of: Target) -> Trac
 def borrowed_account(scorer: Scorer, histories: Histories, lenders: Sparse) -> Trace:
     """A new item's score: a row for each of its lenders."""
     pair, items = np.zeros(len(lenders.columns), np.int32), lenders.columns.astype(np.int32)
-    parts = lenders.values * scorer.scores(histories, pair, items).value
+    parts = lenders.values * scorer.lender_scores(histories, lenders.columns)[0]
     trace = Trace.of(pair, Kind.BORROWED, parts, item=items, weight=lenders.values)
     return trace.where(np.argsort(-parts, kind="stable"))
 

@@ -12,7 +12,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.io.values import as_written
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.model import lookup, reasons
-from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.lists.route import ListJob, histories_in
 from simfuse.model.sentences import Wording
@@ -24,7 +24,7 @@ _LONGEST_CACHED = 100  # places
 
 
 def lists_frame(
-    table: ItemTable, people: pl.Series, job: ListJob, rows: slice, listed: Listed
+    table: ListableItems, people: pl.Series, job: ListJob, rows: slice, listed: Listed
 ) -> pl.DataFrame:
     """`listed` holds the lists of these `rows` of the job's `people`."""
     if len(job.histories) == 1 and len(listed.items) <= _LONGEST_CACHED:  # the usual request
@@ -49,7 +49,9 @@ def as_dates(seconds: Floats) -> pl.Series:
     return pl.Series((seconds * 1000).round().astype("datetime64[ms]"))
 
 
-def similar_items_frame(table: ItemTable, items: NDArray[Any], listed: Listed, offset: int) -> pl.DataFrame:
+def similar_items_frame(
+    table: ListableItems, items: NDArray[Any], listed: Listed, offset: int
+) -> pl.DataFrame:
     columns = [
         _ranks(listed, offset),
         table.ids(listed.items, "neighbour"),
@@ -78,7 +80,7 @@ def similar_users_frame(ratings: Ratings, people: pl.Series, nearest: Nearest) -
 
 
 def audience_frame(
-    table: ItemTable, item: pl.Series, position: int, users: pl.Series, scores: Floats
+    table: ListableItems, item: pl.Series, position: int, users: pl.Series, scores: Floats
 ) -> pl.DataFrame:
     """`item` holds the one id, and `position` is -1 if it is unknown."""
     columns = {
@@ -111,7 +113,7 @@ def predictions_frame(
     return pl.DataFrame(columns)
 
 
-def explanation_frame(table: ItemTable, trace: Trace, person: pl.Series) -> pl.DataFrame:
+def explanation_frame(table: ListableItems, trace: Trace, person: pl.Series) -> pl.DataFrame:
     own = np.flatnonzero(np.isin(trace.kind, reasons.OWN_KINDS))
     users = _or_null(table.ratings.users.values, trace.user)
     columns = {
@@ -147,4 +149,4 @@ class Frames:  # TEMPORARY
         self.ratings = ratings
 
     def explanation(self, trace: Trace, person: pl.Series) -> pl.DataFrame:
-        return explanation_frame(ItemTable(self.ratings, np.ones(len(self.ratings.items))), trace, person)
+        return explanation_frame(ListableItems(self.ratings, np.ones(len(self.ratings.items))), trace, person)

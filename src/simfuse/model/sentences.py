@@ -12,7 +12,7 @@ from simfuse.arrays.sparse import Sparse
 from simfuse.data.column_names import key
 from simfuse.data.interactions import Histories
 from simfuse.methods.results import Kind, Trace
-from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 
 SOMEONE = "someone"  # stands for a deleted person, where people are the items
@@ -95,7 +95,7 @@ def sentence_of(row: Mapping[str, Any], target: object = None) -> str:
 class Wording:
     """Sentences about one block of people. The `unnamed` items are never named."""
 
-    def __init__(self, table: ItemTable, histories: Histories, unnamed: Collection[int] = ()) -> None:
+    def __init__(self, table: ListableItems, histories: Histories, unnamed: Collection[int] = ()) -> None:
         self._table, self._unnamed = table, unnamed
         self._interactions = histories.interactions
 

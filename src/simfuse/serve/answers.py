@@ -10,8 +10,8 @@ from simfuse.matching.matcher import Matcher
 from simfuse.methods.results import Source
 from simfuse.model import lookup, result_frames
 from simfuse.model.lists import planning, route, similar
-from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import ListOptions, ListRules
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.model import Model
 from simfuse.model.people import People
@@ -243,7 +243,7 @@ def _without_deleted(view: View, explanation: pl.DataFrame) -> Rows:
     return [row | {"item": SOMEONE, "title": None} if row["item"] in deleted else row for row in rows]
 
 
-def _item_rows(table: ItemTable, listed: Listed) -> Rows:
+def _item_rows(table: ListableItems, listed: Listed) -> Rows:
     items = listed.items.tolist()
     columns = zip(items, listed.scores.tolist(), listed.sources.tolist(), strict=True)
     rows = [

@@ -7,8 +7,8 @@ import numpy as np
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
 from simfuse.methods.results import Source
-from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import ListOptions
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.planning import aimed
 from simfuse.model.people import People
 from simfuse.model.scorer import Scorer
@@ -29,7 +29,7 @@ class _AudienceJob(NamedTuple):
 
 
 def best_users(
-    scorer: Scorer, table: ItemTable, everyone: People, item: int, n: int, include_seen: bool
+    scorer: Scorer, table: ListableItems, everyone: People, item: int, n: int, include_seen: bool
 ) -> tuple[Positions, Floats]:
     """The n people that score an item highest. Those without evidence follow, the most active first."""
     histories = aimed(scorer, everyone.histories, ListOptions())
@@ -61,7 +61,7 @@ def _holders(matrix: Sparse, item: int) -> Positions:
 
 
 def _likelihood(
-    scorer: Scorer, table: ItemTable, histories: Histories, item: int, lenders: Sparse | None
+    scorer: Scorer, table: ListableItems, histories: Histories, item: int, lenders: Sparse | None
 ) -> Floats:
     """The mean similarity of each history's items to the item."""
     nearness = np.zeros(table.trained)

@@ -11,7 +11,7 @@ import numpy as np
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
 from simfuse.methods.results import Source
-from simfuse.model.lists.item_table import ItemTable
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.jit import Mask
@@ -31,7 +31,9 @@ class Borrowing(NamedTuple):
     all_compete: bool
 
 
-def plan_borrowing(table: ItemTable, allowed: Mask, banned: Sparse | None, named: bool) -> Borrowing | None:
+def plan_borrowing(
+    table: ListableItems, allowed: Mask, banned: Sparse | None, named: bool
+) -> Borrowing | None:
     """None if no new item has lenders. `named` says that the caller gave the items to choose from."""
     if not table.closest_borrowers:
         return None

@@ -54,7 +54,7 @@ def cut_lists(draw: Draw, rows: slice, cut: Cut) -> Listed:
     return Listed.join(lists)
 
 
-class _Tally:
+class _ValueCounts:
     """How many of a list's items have each value."""
 
     def __init__(self, limit: Limit) -> None:
@@ -71,7 +71,7 @@ class _Tally:
 
 def _choices(pool: Listed, cut: Cut) -> Iterator[int]:
     """The pool's entries in the order of the list, without those that a limit passes over."""
-    tallies, items = [_Tally(limit) for limit in cut.limits], pool.items.tolist()
+    tallies, items = [_ValueCounts(limit) for limit in cut.limits], pool.items.tolist()
     for start in range(0, len(items), _VARIED_AMONG):
         entries = list(range(start, min(start + _VARIED_AMONG, len(items))))
         entries = _with_room(entries, items, tallies) if start else entries
@@ -85,7 +85,7 @@ def _choices(pool: Listed, cut: Cut) -> Iterator[int]:
             entries = _with_room(entries, items, tallies)
 
 
-def _with_room(entries: list[int], items: list[int], tallies: list[_Tally]) -> list[int]:
+def _with_room(entries: list[int], items: list[int], tallies: list[_ValueCounts]) -> list[int]:
     for tally in tallies:
         full, values = tally.full, tally.values
         entries = [entry for entry in entries if full.isdisjoint(values[items[entry]])] if full else entries

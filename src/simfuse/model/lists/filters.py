@@ -12,15 +12,15 @@ from simfuse.data.ids import Ids
 from simfuse.data.interactions import Histories
 from simfuse.errors import SimfuseError, option
 from simfuse.model.lists.conditions import parse_conditions
-from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError, Tell
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.runtime.jit import Mask, Positions
 
 Pairs = tuple[pl.Series, Positions]  # users' ids, and the item that each is not to be offered
 
 
 def allowed_items(
-    table: ItemTable, available: Mask, rules: ListRules, tell: Tell
+    table: ListableItems, available: Mask, rules: ListRules, tell: Tell
 ) -> tuple[Mask, Pairs | None]:
     """The items that pass `only`, `where` and `exclude`, and the pairs that `exclude` names."""
     allowed, pairs = available, None
@@ -69,7 +69,7 @@ def mask_of(positions: Positions, size: int) -> Mask:
     return mask[:-1]
 
 
-def named_items(table: ItemTable, source: Any, name: str) -> Positions:
+def named_items(table: ListableItems, source: Any, name: str) -> Positions:
     """The items of a list, a frame or a file that the option `name` gives, with -1 for an unknown one."""
     if not _is_plain_list(source):
         from simfuse.io.query_files import read_ids
@@ -83,7 +83,7 @@ def _is_plain_list(source: Any) -> bool:
     return isinstance(source, list | tuple | set) and set(map(type, source)) <= {str, int}
 
 
-def _exclusions(table: ItemTable, source: Any) -> tuple[pl.Series | None, Positions]:
+def _exclusions(table: ListableItems, source: Any) -> tuple[pl.Series | None, Positions]:
     if _is_plain_list(source):
         return None, _positions(table, source, "exclude")
     from simfuse.io.query_files import read_exclusions
@@ -94,7 +94,7 @@ def _exclusions(table: ItemTable, source: Any) -> tuple[pl.Series | None, Positi
     return excluded.get_column("user", default=None), items
 
 
-def _positions(table: ItemTable, names: Iterable[object], name: str) -> Positions:
+def _positions(table: ListableItems, names: Iterable[object], name: str) -> Positions:
     try:
         return table.locate(names)
     except SimfuseError as error:  # a title that two items share

@@ -15,7 +15,7 @@ class Listed(NamedTuple):
     """List r is the entries `starts[r]:starts[r + 1]`, first place first."""
 
     starts: Offsets
-    items: Positions  # in the `ItemTable`
+    items: Positions  # in the `ListableItems`
     scores: Floats
     sources: NDArray[np.uint8]
     predictions: Floats | None = None  # NaN where there is none yet

@@ -13,8 +13,8 @@ from simfuse.methods import registry
 from simfuse.model.lists import filters
 from simfuse.model.lists.borrowing import plan_borrowing
 from simfuse.model.lists.cutting import Cut, Limit
-from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError, Tell
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.route import ListJob, cut_of
 from simfuse.model.people import People
 from simfuse.model.scorer import Scorer
@@ -22,7 +22,7 @@ from simfuse.runtime.jit import Mask
 
 
 def plan_lists(
-    scorer: Scorer, table: ItemTable, available: Mask, people: People, options: ListOptions, tell: Tell
+    scorer: Scorer, table: ListableItems, available: Mask, people: People, options: ListOptions, tell: Tell
 ) -> ListJob:
     """`available` marks the trained items that may be listed at all."""
     histories = aimed(scorer, people.histories, options)
@@ -53,7 +53,7 @@ def plan_lists(
     )
 
 
-def plan_cut(scorer: Scorer, table: ItemTable, rules: ListRules) -> Cut:
+def plan_cut(scorer: Scorer, table: ListableItems, rules: ListRules) -> Cut:
     limits = rules.limits().items() if rules.max_per else ()
     by_value = [Limit(table.attribute(name, "max_per").values, most) for name, most in limits]
     return cut_of(scorer, table.ratings, rules, by_value)
@@ -94,7 +94,7 @@ def why_no_list(job: ListJob, options: ListOptions) -> str:
     return why_empty(options, job.eligible.allowed, "they have had or hidden every item")
 
 
-def _also_banned(table: ItemTable, people: People, pairs: filters.Pairs | None) -> Sparse | None:
+def _also_banned(table: ListableItems, people: People, pairs: filters.Pairs | None) -> Sparse | None:
     """People × all items: the pairs of `exclude`, and the new items that someone has had or hidden."""
     excluded = None if pairs is None else filters.pairs_matrix(pairs, people.ids, len(table))
     if not people.untrained or len(table) == table.trained:

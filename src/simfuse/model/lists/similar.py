@@ -11,8 +11,8 @@ from simfuse.data.ratings import Ratings
 from simfuse.methods.results import Source
 from simfuse.model.lists import filters
 from simfuse.model.lists.cutting import Cut, cut_lists
-from simfuse.model.lists.item_table import ItemTable
 from simfuse.model.lists.list_options import ListRules, OptionError, Tell
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.lists.planning import plan_cut, why_empty
 from simfuse.model.scorer import Scorer
@@ -34,7 +34,7 @@ class NeighbourJob(NamedTuple):
 
 
 def plan_neighbours(
-    scorer: Scorer, table: ItemTable, available: Mask, items: Positions, rules: ListRules, tell: Tell
+    scorer: Scorer, table: ListableItems, available: Mask, items: Positions, rules: ListRules, tell: Tell
 ) -> NeighbourJob:
     allowed, pairs = filters.allowed_items(table, table.listable(available), rules, tell)
     if pairs is not None:

@@ -22,7 +22,7 @@ from simfuse.runtime.jit import Floats, Mask, Positions
 _FEW = 100  # texts; up to here, picking them from a Python list is quicker than from a Polars column
 
 
-class ItemTable:
+class ListableItems:
     """`before` holds the new items of the same model's last catalogue, which spares finding their lenders again."""
 
     def __init__(self, ratings: Ratings, popularity: Floats, before: NewItems | None = None) -> None:
