@@ -21,8 +21,7 @@ from benchmarks.generate import CACHE, generate
 from benchmarks.markdown import Rows, print_tables
 from simfuse.data.ratings import Ratings
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
-from simfuse.methods.learned_ratings import evidence as rating_evidence
-from simfuse.methods.learned_ratings import rating, rating_tables, rating_weights
+from simfuse.methods.learned_ratings import evidence, head_table, joint, rating, rating_tables, rating_weights
 from simfuse.methods.results import Estimates
 from simfuse.model.scorer import Scorer
 
@@ -75,31 +74,40 @@ def peers() -> Rows:
         yield row | {"covered": covered(split, found)}
 
 
-def sources() -> Rows:
-    """RMSE as the sources are added, with the weights learned afresh each time."""
+def signals() -> Rows:
+    """RMSE as the signals are added, with the weights learned afresh each time."""
     steps = "reweighed biases", "+ similar users", "+ similar items", "+ both", "+ joint"
-    for kept, step in enumerate(steps, rating_evidence.USERS):
+    for kept, step in enumerate(steps, evidence.USER_VOTES):
 
         def fewer(*arguments, kept=kept):
-            evidence = rating_evidence.evidence_of(*arguments)
-            evidence.sources[:, kept:] = 0
-            return evidence
+            found = evidence.evidence_of(*arguments)
+            found.signals[:, kept:] = 0
+            return found
 
         with ExitStack() as stack:
             stack.enter_context(patch.object(rating_weights, "evidence_of", fewer))
-            stack.enter_context(
-                patch.object(rating_evidence, "joint_estimates", _joint_if(step == steps[-1]))
-            )
-            yield {"sources": step} | {name: rmse(holdout(name)) for name in FIXED_SPLITS}
+            if step != steps[-1]:  # the joint estimate also moves the other signals' weights
+                stack.enter_context(patch.object(evidence, "joint_estimates", _no_joint_estimates))
+            yield {"signals": step} | {name: rmse(holdout(name)) for name in FIXED_SPLITS}
+
+
+def times() -> Rows:
+    """RMSE without and with each test pair's time, and the share of ratings inside the interval with it."""
+    for name in "u1", "ml-latest-small", "movietweetings":
+        split = holdout(name)
+        scorer = fit(split.train)
+        timed = scorer.estimate(split.histories, split.rows, split.items, split.times)
+        errors = {"without": rmse(split, estimates(split, scorer)), "with": rmse(split, timed)}
+        yield {"data": name} | errors | {"covered": covered(split, timed)}
 
 
 def bounds() -> Rows:
     """RMSE with each bound lifted or tightened."""
     for module, name, value in [
-        (rating_tables, "MOST_RATERS", 1000),
+        (rating_tables, "MOST_RATERS", rating_tables.MOST_RATERS),
         (rating_tables, "MOST_RATERS", 10_000),
-        (rating_evidence, "LARGEST_HAND", 4096),
-        (rating_tables, "LARGEST_HEAD", 1024),
+        (joint, "LARGEST_CHUNK", 4096),
+        (head_table, "LARGEST_HEAD", 1024),
     ]:
         with patch.object(module, name, value):
             yield {"bound": f"{name} = {value}", "ml-1m": rmse(holdout("ml-1m"))}
@@ -218,10 +226,11 @@ def peer_rmse(peer: str, split: Holdout) -> float:
     return json.loads(kept.read_text())
 
 
-def _joint_if(wanted: bool):
-    """The joint estimate also moves the other sources' weights, so leaving it out means not computing it."""
-    return rating_evidence.joint_estimates if wanted else lambda *_: None
+def _no_joint_estimates(tables, batch, residuals):
+    return np.zeros(len(batch.items))
 
+
+TABLES = peers, signals, times, bounds, histories, small, noise
 
 if __name__ == "__main__":
-    print_tables(peers, sources, bounds, histories, small, noise)
+    print_tables(*TABLES)

@@ -16,10 +16,13 @@ class ItemMeans(sf.Method):
     """A researcher's own method: NumPy alone, and two functions."""
 
     def learn(self, ratings):
-        return {"table": np.nansum(ratings.rated.dense(), axis=0) / (ratings.rated.column_counts() + 1)}
+        means = np.nansum(ratings.rated.dense(), axis=0) / (ratings.rated.column_counts() + 1)
+        # Names that the framework also uses, an integer key and a list of arrays are all the method's own.
+        return {"mean": means, "popularity": "unused", 7: [means[:2], means[2:]]}
 
     def rate(self, learned, histories, rows, items):
-        return np.where(histories.rated.lengths()[rows] > 0, learned["table"][items], np.nan)
+        means = (learned["mean"] + np.concatenate(learned[7])) / 2
+        return np.where(histories.rated.lengths()[rows] > 0, means[items], np.nan)
 
 
 METHODS = {name: resolve(name) for name in [*MODELS, "item-knn:keep=0,center=bias"]} | {"own": ItemMeans()}

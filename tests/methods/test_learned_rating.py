@@ -14,10 +14,10 @@ from simfuse.io.read import read
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
 from simfuse.methods.baseline import bias_estimates, learn_biases
 from simfuse.methods.learned_fusion import LearnedFusion
-from simfuse.methods.learned_ratings import item_table, neighbour_votes, rating, rating_tables
+from simfuse.methods.learned_ratings import head_table, neighbour_votes, rating, rating_tables
 from simfuse.methods.learned_ratings import joint as joint_signal
 from simfuse.methods.learned_ratings.evidence import DAMPINGS, JOINT, USER_VOTES, evidence_of
-from simfuse.methods.learned_ratings.item_table import TABLE_STEP
+from simfuse.methods.learned_ratings.head_table import TABLE_STEP
 from simfuse.methods.learned_ratings.neighbour_votes import LEAST_SIMILARITY, USERS_FOR_BOTH, USERS_FOR_ITEMS
 from simfuse.methods.learned_ratings.pair_batch import PairBatch, pair_starts
 from simfuse.methods.learned_ratings.rating_weights import signal_weights
@@ -145,7 +145,7 @@ def test_the_kernels_follow_the_formulas(seed, shape, head, raters, chunk, voter
         rated, from_latest(rated, fading), own, hidden, pair_starts(rows[chosen], len(own)), items[chosen]
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(item_table, "LARGEST_HEAD", head)
+        patch.setattr(head_table, "LARGEST_HEAD", head)
         patch.setattr(rating_tables, "MOST_RATERS", raters)
         patch.setattr(joint_signal, "LARGEST_CHUNK", chunk)
         patch.setattr(neighbour_votes, "SIMILAR_USERS", voters)
@@ -226,7 +226,7 @@ def test_the_fallback_is_bias_with_a_wider_interval():
 
 @pytest.mark.parametrize("head", [120, 30])
 def test_a_trace_cites_real_ratings_and_each_signal_sums_to_its_share(head, monkeypatch):
-    monkeypatch.setattr(item_table, "LARGEST_HEAD", head)
+    monkeypatch.setattr(head_table, "LARGEST_HEAD", head)
     monkeypatch.setattr(joint_signal, "LARGEST_CHUNK", 16)
     ratings = fitted()[0].train
     learned, table = rating.learn(ratings, None), ratings.rated.dense()

@@ -28,7 +28,7 @@ _SIGNAL_COUNT, _TERM_COUNT = len(SIGNALS), len(TERMS)
 Columns = TypeVar("Columns", bound=tuple[Any, ...])
 
 
-class Evidence(NamedTuple):
+class RatingEvidence(NamedTuple):
     """A row for each pair. Everything but `bias` is in units of the residuals' spread."""
 
     bias: Floats  # μ + b_u + b_i
@@ -45,7 +45,7 @@ class _ItemFacts(NamedTuple):
     unit: float
 
 
-def evidence_of(tables: Learned, batch: PairBatch, neighbours: bool = True) -> Evidence:
+def evidence_of(tables: Learned, batch: PairBatch, neighbours: bool = True) -> RatingEvidence:
     """Without `neighbours`, only the biases count, and an item may be -1."""
     pairs, residuals = (
         len(batch.items),
@@ -57,7 +57,9 @@ def evidence_of(tables: Learned, batch: PairBatch, neighbours: bool = True) -> E
     else:
         sums, joint = np.zeros((pairs, _TERM_COUNT, 2)), np.zeros(pairs)
     signals, gates = np.empty((pairs, _SIGNAL_COUNT)), np.empty((pairs, _GATES))
-    evidence = Evidence(np.empty(pairs), signals, gates, np.empty(pairs, np.int64), np.empty(pairs, np.int64))
+    evidence = RatingEvidence(
+        np.empty(pairs), signals, gates, np.empty(pairs, np.int64), np.empty(pairs, np.int64)
+    )
     items = _ItemFacts(tables["item_facts"], tables["slots"], tables["biases"]["mean"], tables["unit"])
     _fill_evidence(batch, residuals, items, sums, joint, evidence)
     if not neighbours:
@@ -73,7 +75,12 @@ def joined(parts: Iterable[Columns]) -> Columns:
 
 @kernel
 def _fill_evidence(
-    batch: PairBatch, residuals: Residuals, items: _ItemFacts, sums: Floats, joint: Floats, evidence: Evidence
+    batch: PairBatch,
+    residuals: Residuals,
+    items: _ItemFacts,
+    sums: Floats,
+    joint: Floats,
+    evidence: RatingEvidence,
 ) -> None:
     """A kernel, since for the ten pairs of a list the calls to NumPy would cost more than the votes."""
     signals, gates = evidence.signals, evidence.gates

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse, span
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_ratings.item_table import TABLE_STEP
+from simfuse.methods.learned_ratings.head_table import TABLE_STEP
 from simfuse.methods.learned_ratings.pair_batch import PairBatch
 from simfuse.runtime.executor import ceil_div
 from simfuse.runtime.jit import Floats, Indices, Offsets, Positions, Values, summing_kernel

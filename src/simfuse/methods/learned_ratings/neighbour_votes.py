@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from simfuse.arrays.sparse import Sparse, span
 from simfuse.arrays.top_k import Keys, index_of, key_buffer, score_of, select
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_ratings.item_table import TABLE_STEP
+from simfuse.methods.learned_ratings.head_table import TABLE_STEP
 from simfuse.methods.learned_ratings.pair_batch import PairBatch
 from simfuse.methods.neighbours.vote_sums import BOTH_TERM, ITEM_TERM, SUPPORT, TERMS, TOTAL, USER_TERM
 from simfuse.runtime.jit import Floats, Indices, Positions, Values, kernel, summing_kernel
@@ -261,7 +261,9 @@ def _add_votes(
             continue
         first, end = by_user.starts[user], by_user.starts[user + 1]
         row = by_user.columns[first:end], by_user.values[first:end]
-        total, support = _weigh_row(row, known.user_centres[user], scratch.item_weights, scratch.weighted_biases)
+        total, support = _weigh_row(
+            row, known.user_centres[user], scratch.item_weights, scratch.weighted_biases
+        )
         sums[BOTH_TERM, TOTAL] += voters.rater_weights[rank] * total * known.residual_scales[user]
         sums[BOTH_TERM, SUPPORT] += voters.rater_weights[rank] * support
     for rank in range(places):

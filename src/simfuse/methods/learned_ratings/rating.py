@@ -10,7 +10,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned, no_time_effects
 from simfuse.methods.fading import cell_fading, learn_clock
 from simfuse.methods.learned_ratings.evidence import evidence_of, joined
-from simfuse.methods.learned_ratings.item_table import head_size
+from simfuse.methods.learned_ratings.head_table import head_size
 from simfuse.methods.learned_ratings.pair_batch import Block, PairBatch, pair_starts
 from simfuse.methods.learned_ratings.rating_tables import Shuffles, learn_tables
 from simfuse.methods.learned_ratings.rating_trace import trace_of
@@ -28,8 +28,8 @@ _SOURCE_BY_SIDES = np.array([Source.GLOBAL_MEAN, Source.BIAS, Source.MODEL], np.
 def learn(ratings: Ratings, half_life: float | None) -> Learned:
     clock, fades = learn_clock(ratings.interactions, half_life), half_life is not None
     fading, shuffles = cell_fading(clock, ratings.interactions, ratings.rated), Shuffles.of(ratings)
-    weights, item_table = learn_weights(ratings, fading, fades, shuffles)
-    return learn_tables(ratings.rated, fading, fades, shuffles, item_table) | {
+    weights, head_table = learn_weights(ratings, fading, fades, shuffles)
+    return learn_tables(ratings.rated, fading, fades, shuffles, head_table) | {
         "clock": clock,
         "weights": weights,
     }

@@ -9,7 +9,7 @@ from simfuse.arrays.sparse import Sparse
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
 from simfuse.methods.baseline import learn_biases
-from simfuse.methods.learned_ratings.item_table import SHRINKAGE, HeadTable, head_size, learn_item_table
+from simfuse.methods.learned_ratings.head_table import SHRINKAGE, HeadTable, head_size, learn_head_table
 from simfuse.methods.learned_ratings.residuals import from_latest, residuals_of
 from simfuse.methods.similar_items.user_index import shuffled, transposed_sample
 from simfuse.methods.summary import descending
@@ -37,7 +37,7 @@ class Shuffles(NamedTuple):
 
 
 def learn_tables(
-    rated: Sparse, fading: Values, fades: bool, shuffles: Shuffles, item_table: HeadTable | None = None
+    rated: Sparse, fading: Values, fades: bool, shuffles: Shuffles, head_table: HeadTable | None = None
 ) -> Learned:
     """The ratings are kept as they are, and not as residuals too, so that a model file holds them once."""
     biases = _faded_biases(rated, fading) if fades else learn_biases(rated, _DAMPING)
@@ -51,16 +51,16 @@ def learn_tables(
     precisions = np.repeat((1 / spreads).astype(np.float32), rated.lengths()) * weights
     consensus = _column_sums(rated, precisions * residuals.values)
     del precisions
-    if item_table is None:
+    if head_table is None:
         head = shuffles.items[descending(counts[shuffles.items])[: head_size(rated)]]
-        item_table = learn_item_table(residuals, weights, head, counts, squares)
+        head_table = learn_head_table(residuals, weights, head, counts, squares)
     by_item = transposed_sample(residuals, shuffles.users, MOST_RATERS)
     rater_fading = np.empty(0, np.float32)
     if fades:
         rater_fading = transposed_sample(rated.with_values(fading), shuffles.users, MOST_RATERS).values
     item_spreads = np.sqrt((squares + SHRINKAGE) / (counts + SHRINKAGE))
     facts = biases["item"], counts, item_spreads, consensus / (counts + _DAMPING)
-    return item_table._asdict() | {
+    return head_table._asdict() | {
         "biases": biases,
         "unit": unit,
         "trust": trust.astype(np.float32),

@@ -11,13 +11,13 @@ from simfuse.methods.learned_ratings.evidence import (
     NEW_ITEM,
     NEW_USER,
     USER_VOTES,
-    Evidence,
+    RatingEvidence,
     evidence_of,
     joined,
 )
-from simfuse.methods.learned_ratings.held_out import HeldOut, held_out_folds
-from simfuse.methods.learned_ratings.item_table import HeadTable
+from simfuse.methods.learned_ratings.head_table import HeadTable
 from simfuse.methods.learned_ratings.pair_batch import Block, PairBatch
+from simfuse.methods.learned_ratings.rating_folds import RatingFold, held_out_folds
 from simfuse.methods.learned_ratings.rating_tables import Shuffles, learn_tables
 from simfuse.methods.learned_ratings.time_effects import (
     TIME_SCALES,
@@ -77,13 +77,13 @@ def learn_weights(
     return learned, HeadTable(tables["head"], tables["slots"], tables["table"]) if stands else None
 
 
-def signal_weights(weights: Learned, evidence: Evidence) -> Floats:
+def signal_weights(weights: Learned, evidence: RatingEvidence) -> Floats:
     """Each pair's weight for each signal."""
     gates = evidence.gates * (evidence.sides >= weights["sides"])[:, None]
     return np.asarray(gates @ weights["signals"].T)
 
 
-def weighed(weights: Learned, evidence: Evidence, unit: float) -> Floats:
+def weighed(weights: Learned, evidence: RatingEvidence, unit: float) -> Floats:
     """Three rows: each pair's predicted rating, and the ends of its 80% interval."""
     estimates = np.empty((3, len(evidence.bias)))
     error_model = weights["sizes"], weights["quantiles"]
@@ -93,7 +93,7 @@ def weighed(weights: Learned, evidence: Evidence, unit: float) -> Floats:
 
 @kernel
 def _weigh(
-    evidence: Evidence,
+    evidence: RatingEvidence,
     weights: Floats,
     sides: int,
     errors: tuple[Floats, Floats],
@@ -119,12 +119,12 @@ def _weigh(
         estimates[2, pair] = value + size * quantiles[group, 1]
 
 
-def _evidence_block(shared: tuple[Learned, PairBatch], block: Block) -> Evidence:
+def _evidence_block(shared: tuple[Learned, PairBatch], block: Block) -> RatingEvidence:
     tables, batch = shared
     return evidence_of(tables, batch.take(*block))
 
 
-def _nearby(ratings: Ratings, tables: Learned, fold: HeldOut) -> Floats:
+def _nearby(ratings: Ratings, tables: Learned, fold: RatingFold) -> Floats:
     """`nearby_residuals` at the times of the held-out ratings."""
     if ratings.interactions.times is None:
         return np.zeros((len(fold.entries), 2, len(TIME_SCALES)))
@@ -135,7 +135,7 @@ def _nearby(ratings: Ratings, tables: Learned, fold: HeldOut) -> Floats:
     return nearby_residuals(tables, whole_histories, times[~held], times[held])
 
 
-def _regress(evidence: Evidence, targets: _Targets, fold_of_pair: Offsets) -> tuple[Floats, Floats]:
+def _regress(evidence: RatingEvidence, targets: _Targets, fold_of_pair: Offsets) -> tuple[Floats, Floats]:
     """Ridge regression on every signal times every gate, and its errors on users that it did not see.
 
     The weights are zero, which leaves `bias`, unless they help those users by more than chance would.
@@ -159,7 +159,7 @@ def _regress(evidence: Evidence, targets: _Targets, fold_of_pair: Offsets) -> tu
     return np.linalg.solve(ridges[best], moments.sum(axis=0)).reshape(shape), errors[best]
 
 
-def _learn_errors(evidence: Evidence, errors: Floats) -> Learned:
+def _learn_errors(evidence: RatingEvidence, errors: Floats) -> Learned:
     """`sizes` regresses the absolute error on the gates. `quantiles` are of the error over that size."""
     gates = evidence.gates
     sizes = np.zeros(gates.shape[1])

@@ -26,7 +26,7 @@ _PREFETCHED = 4 * LANES  # entries of that row
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
-class ItemTable(NamedTuple):
+class StoredSimilarities(NamedTuple):
     similar: Sparse  # each item's similar items, best first
     listed_by: Sparse  # its transpose
     most_support: Values  # at least the sum of each item's k largest similarities
@@ -89,7 +89,7 @@ def estimate_pairs(
 @kernel
 def lists_from_items(
     histories: Sparse,
-    table: ItemTable,
+    table: StoredSimilarities,
     scoring: Scoring,
     eligible: Eligible,
     sums: Values,

@@ -13,7 +13,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
 from simfuse.methods.neighbours.item_lists import (
     SUMS_PER_ITEM,
-    ItemTable,
+    StoredSimilarities,
     estimate_pairs,
     leading_sums,
     lists_from_items,
@@ -121,7 +121,10 @@ class ItemKNN(_KNN):
         most_support = learned["most_support"]
         if self.k > learned["k"]:  # k was raised after learning
             most_support = np.full_like(most_support, np.inf)
-        table, width = ItemTable(learned["table"], learned["listed_by"], most_support), len(most_support)
+        table, width = (
+            StoredSimilarities(learned["table"], learned["listed_by"], most_support),
+            len(most_support),
+        )
         explicit = histories.explicit
         lists = empty_lists(len(histories), n, predicted=explicit)
         # If every stored neighbour votes, the bounds are the scores.

@@ -53,7 +53,7 @@ class Votes(NamedTuple):
     deviation: Floats
 
 
-class _Tally(NamedTuple):
+class _VoteTally(NamedTuple):
     sums: Floats  # pairs × terms × (TOTAL, SUPPORT), which start as zeros
     votes: Votes  # with no room, if they are not wanted
     recorded: Offsets  # one number: how many of the votes are filled
@@ -75,7 +75,7 @@ def sum_votes(
         users, items = found.users.counts.astype(np.int64), found.items.counts
         room = int((users + items + users * items * with_both).sum())
     votes = Votes._make(np.empty(room, dtype) for dtype in [np.int32] * 4 + [np.float64] * 3)
-    tally = _Tally(np.zeros((len(found.targets), len(TERMS), 2)), votes, np.zeros(1, np.int64))
+    tally = _VoteTally(np.zeros((len(found.targets), len(TERMS), 2)), votes, np.zeros(1, np.int64))
     _sum_direct(found.users, USER_TERM, found.targets, found.centres, k, tally)
     _sum_direct(found.items, ITEM_TERM, found.targets, found.centres, k, tally)
     if with_both:
@@ -89,7 +89,7 @@ def sum_votes(
 
 @kernel
 def _sum_direct(
-    neighbours: Neighbours, term: int, targets: Positions, centres: Centres, k: int, tally: _Tally
+    neighbours: Neighbours, term: int, targets: Positions, centres: Centres, k: int, tally: _VoteTally
 ) -> None:
     """The first k similar users on the item, or the user on the first k similar items. NaN does not vote."""
     for pair in range(len(targets)):
@@ -117,7 +117,7 @@ def _sum_both(
     pairs_of: _UsersPairs,
     ratings: Values,
     deviations: Floats,
-    tally: _Tally,
+    tally: _VoteTally,
 ) -> None:
     """Those users on those items. It goes user by user, so that a row is laid out once for all its pairs."""
     users, items, centres = found.users, found.items, found.centres
@@ -164,7 +164,7 @@ def _joint_similarity(s_u: np.float32, s_i: np.float32) -> Any:
 
 @helper
 def _record(
-    tally: _Tally, pair: Whole, term: int, cell: tuple[Whole, Whole], vote: tuple[Any, Any, Any]
+    tally: _VoteTally, pair: Whole, term: int, cell: tuple[Whole, Whole], vote: tuple[Any, Any, Any]
 ) -> None:
     votes, at = tally.votes, tally.recorded[0]
     votes.pair[at], votes.term[at] = pair, term

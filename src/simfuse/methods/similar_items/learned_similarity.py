@@ -16,7 +16,7 @@ from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
 from simfuse.arrays.top_lists import Lists, empty_lists, write_list
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
-from simfuse.methods.learned_ratings.item_table import LARGEST_K, SHRINKAGE, TABLE_STEP, HeadTable, compiled_k
+from simfuse.methods.learned_ratings.head_table import LARGEST_K, SHRINKAGE, TABLE_STEP, HeadTable, compiled_k
 from simfuse.methods.similar_items.user_index import SAMPLED_USERS, UserIndex, is_indexed_whole, shuffled
 from simfuse.runtime.executor import blocks_of
 from simfuse.runtime.jit import Mask, Positions, Values, kernel

@@ -42,7 +42,7 @@ def head_size(rated: Sparse) -> int:
     return min(rated.width, LARGEST_HEAD, int(np.sqrt(_TABLE_CELLS_PER_RATING * len(rated.values))))
 
 
-def learn_item_table(
+def learn_head_table(
     residuals: Sparse, weights: Values, head: Indices, counts: Floats, squares: Floats
 ) -> HeadTable:
     """`counts` and `squares` are each item's weighted sums of 1 and z²."""

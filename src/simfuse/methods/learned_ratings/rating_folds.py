@@ -24,7 +24,7 @@ _CUT_SHARE = 0.6
 _USER, _RATING, _FOLD, _IS_CUT, _CUT_LENGTH, _CUT_START = range(1, 7)
 
 
-class HeldOut(NamedTuple):
+class RatingFold(NamedTuple):
     """One fold. Its ratings are asked with their users' other ratings, and some again from a cut history."""
 
     training: Sparse
@@ -35,7 +35,7 @@ class HeldOut(NamedTuple):
     users: Offsets  # for each pair of the batch
 
 
-def held_out_folds(ratings: Ratings, fading: Values, fades: bool) -> Iterator[HeldOut]:
+def held_out_folds(ratings: Ratings, fading: Values, fades: bool) -> Iterator[RatingFold]:
     """A fold holds out a tenth of the ratings: on large data of some users only, on small data in turn.
 
     A faded rating is less likely to be held out, so that the weights suit the present.
@@ -75,7 +75,7 @@ def held_out_folds(ratings: Ratings, fading: Values, fades: bool) -> Iterator[He
             ),
             items=rated.columns[held[about]].astype(np.int32),
         )
-        yield HeldOut(training, training_fading, held, batch, about, owners[about])
+        yield RatingFold(training, training_fading, held, batch, about, owners[about])
 
 
 def uniform(hashes: Hashes, salt: int) -> Floats:
