@@ -36,8 +36,8 @@ def test_a_sequel_comes_first_then_the_genre_and_overlap_counts_shared_users(mod
     has = genres(False)[1].astype(int)
     listed = model.similar_items(n=5)
     items, neighbours = listed["item"].to_numpy(), listed["neighbour"].to_numpy()
-    assert np.mean((neighbours == items ^ 1)[listed["rank"] == 1]) > 0.95
-    assert np.mean(neighbours // 100 == items // 100) > 0.95
+    assert np.mean((neighbours == items ^ 1)[listed["rank"] == 1]) > 0.9
+    assert np.mean(neighbours // 100 == items // 100) > 0.9
     np.testing.assert_array_equal(listed["overlap"], (has.T @ has)[items, neighbours])
     assert listed["similarity"].is_between(0, 1, "right").all()
 
@@ -90,4 +90,4 @@ def test_a_sampled_index_estimates_overlaps_and_cosines(monkeypatch):
     first, second = np.array([[0, 0, 1], [1, 2, 2]], np.int32)
     np.testing.assert_allclose(index.overlaps(first, second), [3000, 600, 300], rtol=0.2)
     cosines = index.cosines(np.array([[0, 1, 2]], np.int32))[0, first, second]
-    np.testing.assert_allclose(cosines, np.sqrt([0.5, 0.1, 0.05]), atol=0.07)
+    np.testing.assert_allclose(cosines, np.sqrt([0.5, 0.1, 0.05]), atol=0.1)

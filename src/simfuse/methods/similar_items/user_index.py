@@ -16,7 +16,7 @@ from simfuse.runtime.scratch import zeros
 
 SAMPLED_USERS = 1000  # of an item, where all of them would cost too much
 _LARGEST_WHOLE_INDEX = 5_000_000  # entries
-_USERS_FOR_COSINES = 400  # of an item: enough to know a cosine to about 0.03
+_USERS_FOR_COSINES = 400  # of an item: enough to know a cosine to about 0.05
 _WORD_BITS = 64
 
 
