@@ -1,6 +1,5 @@
 """Cells to ids: what spreadsheets, databases and floating point do to them, undone or refused."""
 
-from collections.abc import Callable
 from decimal import Decimal
 
 import polars as pl
@@ -13,7 +12,7 @@ from simfuse.io.values import EXACT_IN_A_FLOAT, as_rounded
 _NO_ID = ["NULL", "null", "\\N", "NaN", "nan", "#N/A", "None", "<NA>"]
 _PERHAPS_NO_ID = ["NA", "N/A", "n/a", "na", "-", "?", "undefined"]
 _WHOLE_NUMBER = r"^\d+(\.0+)?$"
-EXPONENT_FORM = r"^\d([.,]\d+)?[eE]\+\d\d$|^\d\.\d{9,}[eE]\d\d$"
+_EXPONENT_FORM = r"^\d([.,]\d+)?[eE]\+\d\d$|^\d\.\d{9,}[eE]\d\d$"
 _EXACT_IN_FLOAT32 = 2**24
 _SHORTENED_FROM = 10**11  # spreadsheets show numbers of 12 digits or more with an exponent
 _MOST_DIGITS_SHOWN = 10
@@ -21,8 +20,8 @@ _MUCH_REPEATED = 5  # rows, at the least
 _TIMES_THE_MEAN = 1.5
 
 
-def clean_ids(column: pl.Series, name: str, typed_by_hand: bool, is_text: Callable[[str], bool]) -> pl.Series:
-    """From numbers or tidy text. `is_text` says whether a cell such as 1.23E+15 was meant as it stands."""
+def clean_ids(column: pl.Series, name: str, typed_by_hand: bool, meant_as_text: bool) -> pl.Series:
+    """From numbers or tidy text. `meant_as_text` keeps a cell such as 1.23E+15 as it stands."""
     if column.dtype.is_integer():
         return column
     if column.dtype.is_float():
@@ -34,7 +33,7 @@ def clean_ids(column: pl.Series, name: str, typed_by_hand: bool, is_text: Callab
     limits.check_length(name, column, "an id")
     if not column.str.contains(r"^[0-9]+$").all():
         column = _as_typed(column) if typed_by_hand else column
-        column = _without_exponents(column, name, is_text)
+        column = _without_exponents(column, name, meant_as_text)
         if column.head(1).str.ends_with("0").all() and column.str.contains(r"^\d+,0+$").all():
             column = column.str.replace(",", ".", literal=True)
         absent = column.is_in(_NO_ID).fill_null(False)
@@ -59,6 +58,12 @@ def without_placeholders(ids: Coded, people: bool) -> Coded:
     return ids.map(lambda values: values.set(marked, None))
 
 
+def would_change(ids: pl.Series) -> bool:
+    """Whether reading any of these ids from a text file could tidy, refuse or drop it."""
+    odd = ids.str.contains(rf'{_EXPONENT_FORM}|^\s|\s$|^="|^[０-９]+$|^\d+,0+$|\p{{M}}')
+    return bool((odd | ids.is_in(_NO_ID + _PERHAPS_NO_ID)).any())
+
+
 def _are_numbers(text: pl.Series) -> bool:
     return bool(text.str.contains(_WHOLE_NUMBER).all())
 
@@ -71,9 +76,9 @@ def _as_typed(text: pl.Series) -> pl.Series:
     return text.str.replace(r'^="(.*)"$', "$1").replace("", None)  # ="007" keeps its zeros in a spreadsheet
 
 
-def _without_exponents(text: pl.Series, name: str, is_text: Callable[[str], bool]) -> pl.Series:
+def _without_exponents(text: pl.Series, name: str, meant_as_text: bool) -> pl.Series:
     """`5.01e+02` is 501, while `9.78014E+12` has lost the digits that told ids apart."""
-    written = text.filter(text.str.contains(EXPONENT_FORM)).unique(maintain_order=True)
+    written = text.filter(text.str.contains(_EXPONENT_FORM)).unique(maintain_order=True)
     if not len(written):
         return text
     among_numbers = not text.head(100).str.contains(r"[^\d.,eE+]").any()
@@ -81,7 +86,7 @@ def _without_exponents(text: pl.Series, name: str, is_text: Callable[[str], bool
     for cell in written:
         number = Decimal(cell.replace(",", "."))
         digits = len(number.as_tuple().digits)
-        if digits <= _MOST_DIGITS_SHOWN and (not among_numbers or is_text(cell)):
+        if digits <= _MOST_DIGITS_SHOWN and (not among_numbers or meant_as_text):
             continue
         if number >= EXACT_IN_A_FLOAT or (number >= _SHORTENED_FROM and digits <= number.adjusted()):
             raise _rounded(name, cell)

@@ -24,6 +24,8 @@ _CHOICE = "(?:choice|preference|pick|wish)"
 def list_mark(table: Table, column: int) -> str | None:
     """What separates the items in a column's cells, if they are lists. Titles hold these marks too."""
     cells = [cell for cell in table.cells(column) if cell]
+    if table.verbatim:
+        return None
     if (
         cells
         and all(cell[0] + cell[-1] in ("[]", "{}") for cell in cells)
@@ -31,10 +33,10 @@ def list_mark(table: Table, column: int) -> str | None:
     ):
         return _BRACKETS
     plural = table.has_header and column_names.is_plural(table.names[column])
-    for mark in _MARKS:
+    for mark in (mark for mark in _MARKS if any(mark in cell for cell in cells)):
         lists = [[piece.strip() for piece in cell.split(mark)] for cell in cells]
         later = [piece for pieces in lists for piece in pieces[1:]]
-        if not later or (mark == " " and not all(re.search(r"\d", piece) for piece in later)):
+        if mark == " " and not all(re.search(r"\d", piece) for piece in later):
             continue
         if plural and mark in "|;":
             return mark

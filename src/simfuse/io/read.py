@@ -221,8 +221,11 @@ def _long_events(table: Table, choice: ColumnChoice, options: ReadOptions, readi
         if len(origins) > len(loaded[roles["item"]]):
             notes.append(f"Column {table.label(roles['item'])} lists items, and each became a row.")
     for role in columns.keys() & {"user", "item", "order"}:
-        ids = columns[role].map(table.tidy if role == "order" else table.ids)
-        columns[role] = without_placeholders(ids, people=role != "item")
+        plain = (
+            role == "order" and not columns[role].values.dtype.is_integer()
+        )  # a rounded order does no harm
+        ids = columns[role].map(table.tidy if plain else table.ids)
+        columns[role] = ids if table.verbatim else without_placeholders(ids, people=role != "item")
 
     def complain(role: str, row: int, problem: str) -> SimfuseError:
         return table.error(row if origins is None else origins[row], roles[role], problem)
@@ -242,7 +245,9 @@ def _cell_kinds(table: Table, roles: Roles, options: ReadOptions) -> CellKinds:
 
     kinds: dict[int, CellKind] = dict.fromkeys(roles.values(), "text")
     for role, column in roles.items():
-        if role == "time" and all_like(column, r"\d{4}[-\d]{6}[ T][:.\d]{8,}Z?"):
+        if role in ("user", "item", "rating", "order") and all_like(column, "0|[1-9][0-9]{0,8}"):
+            kinds[column] = "integer"
+        elif role == "time" and all_like(column, r"\d{4}[-\d]{6}[ T][:.\d]{8,}Z?"):
             kinds[column] = "moment"
         elif role == "time" or (role == "rating" and len(set(table.cells(column))) > _MANY_VALUES):
             numbers = options.decimal != "comma" and all_like(column, r"-?\d+(\.\d+)?")

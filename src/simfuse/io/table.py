@@ -25,7 +25,7 @@ from simfuse.io.id_cells import clean_ids
 from simfuse.io.values import Row, as_text, counted, distinct_names
 
 SAMPLE_ROWS = 1000  # the rows by which columns are judged
-_LATER_TOP_ROWS = 40  # enough to find the header of a later file
+_LATER_ROWS = 12  # enough to tell the header of a later file from its data
 
 
 @dataclass
@@ -69,8 +69,7 @@ class Table:
         alone = len(files) < 2 and not (files and os.path.isdir(source if is_file(source) else ""))  # noqa: PTH112
         names = {key(name) for name in expected if name and not name.isdigit()}
         for file in files or [source]:
-            top_rows = max(SAMPLE_ROWS - len(self.rows), _LATER_TOP_ROWS)
-            grid = _open(file, options, is_list, top_rows, None if alone else _short_name(file, files))
+            grid = self._open(file, is_list, None if alone else _short_name(file, files))
             layout = Layout(grid, options.header, names, is_header, is_list or options.rows is not None)
             if layout.rows or not layout.grid.complete:
                 self._add(layout, {} if alone else paths.partition_values(file))
@@ -82,6 +81,7 @@ class Table:
         self.names = first.names + self._partition_names
         self.has_header = first.header is not None and not first.made_up_header
         self.typed_by_hand = first.typed_by_hand
+        self.verbatim = all(part.layout.grid.verbatim for part in self._parts)
         self.complete = len(self.rows) < SAMPLE_ROWS and all(
             part.layout.grid.complete for part in self._parts
         )
@@ -92,6 +92,39 @@ class Table:
         rows = sum(part.layout.grid.estimated_rows for part in self._parts)
         limits.check_memory(self.name, rows)
         self._describe(len(files))
+
+    def _open(self, source: Any, is_list: bool, name: str | None) -> Grid:
+        options, first = self._options, self._parts[0].layout if self._parts else None
+        top_rows = max(SAMPLE_ROWS - len(self.rows), _LATER_ROWS + (first.skip if first else 0))
+        if paths.is_address(source):
+            rows = database.query_postgresql(source, options.query)
+            return Framed(rows.lazy(), paths.without_password(source), top_rows, format="postgresql")
+        if not is_file(source):
+            if isinstance(source, list | tuple) and any(
+                paths.is_address(one) for one in source[:SAMPLE_ROWS]
+            ):
+                raise SimfuseError("A database must be the only source; join its tables in the query.")
+            return from_memory(
+                source, top_rows, keep_index=options.wide is not None, ragged=options.rows is not None
+            )
+        file = Source(source, options.encoding, name)
+        if file.start.startswith(paths.SQLITE_START):
+            if file.path is None or file.packed:
+                raise SimfuseError(f"{file.name} is a SQLite database, which must be a plain file on disk.")
+            return Framed(
+                database.query_sqlite(file.path, options.query).lazy(), file.name, top_rows, format="sqlite"
+            )
+        if options.query is not None:
+            raise SimfuseError(f"{option('query')} is for a database, and {file.name} is not one.")
+        if file.start.startswith((b"PAR1\x15", b"ARROW1\0")):
+            return from_columnar_file(file, top_rows)
+        if file.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return from_workbook(file, options.sheet, top_rows)
+        if json_records.is_json(file):
+            return Framed(json_records.read_json(file).lazy(), file.name, top_rows, format="json")
+        return Delimited(
+            file, options.separator, is_list, top_rows, first.grid.details.get("separator") if first else None
+        )
 
     def _add(self, layout: Layout, partition: dict[str, str]) -> None:
         partition = {name: value for name, value in partition.items() if name not in layout.names}
@@ -131,7 +164,7 @@ class Table:
             )
         seen: dict[Any, str] = {}
         for part in self._parts if files > 1 else ():
-            name, top = part.layout.grid.name, part.layout.rows[: _LATER_TOP_ROWS // 2]
+            name, top = part.layout.grid.name, part.layout.rows[: _LATER_ROWS // 2]
             if (twin := seen.setdefault(str((top, part.partition)), name)) != name:
                 self.notes.append(
                     f"{name} starts with the same rows as {twin}; if it is a copy, leave it out."
@@ -171,20 +204,26 @@ class Table:
 
     def load(self, kinds: CellKinds) -> dict[int, Coded]:
         """Whole columns, blank rows included. Text may come already parsed, as the kind asked for."""
-        with suppress(OtherKindError):
-            return collect(self._batches(list(kinds)), kinds)
-        return collect(self._batches(list(kinds)), dict.fromkeys(kinds, "text"))
+        without_integers: CellKinds = {
+            at: "text" if kind == "integer" else kind for at, kind in kinds.items()
+        }
+        for attempt in [kinds] if kinds == without_integers else [kinds, without_integers]:
+            with suppress(OtherKindError):
+                return collect(self._batches(attempt), attempt)
+        all_text: CellKinds = dict.fromkeys(kinds, "text")
+        return collect(self._batches(all_text), all_text)
 
     def load_text(self, columns: Iterable[int]) -> dict[int, pl.Series]:
         return {at: column.rows() for at, column in self.load(dict.fromkeys(columns, "text")).items()}
 
-    def _batches(self, columns: list[int]) -> Iterator[pl.DataFrame]:
+    def _batches(self, columns: CellKinds) -> Iterator[pl.DataFrame]:
         width, total, self.repeated_headers = self._first.width, 0, 0
         own = [column for column in columns if column < width] or [0]
         mixed = {column for column in own if len({_type_of(part, column) for part in self._parts}) > 1}
         for part in self._parts:
             layout, part.rows = part.layout, 0
-            for cells in layout.grid.batches(layout.skip, layout.width, [part.places[at] for at in own]):
+            kinds = {part.places[at]: columns.get(at, "text") for at in own}
+            for cells in layout.grid.batches(layout.skip, layout.width, kinds):
                 found = {at: as_text(one) if at in mixed else one for at, one in zip(own, cells, strict=True)}
                 for at, value in enumerate(part.partition, width):
                     found[at] = pl.repeat(value, len(cells[0]), dtype=pl.String, eager=True)
@@ -201,9 +240,9 @@ class Table:
         if not names or not layout.typed_by_hand or layout.header is None or layout.names[-1].isdigit():
             return batch
         last = max(names, key=int)
-        if not (batch[last] == names[last]).any():
+        if batch[last].dtype != pl.String or not (batch[last] == names[last]).any():
             return batch
-        stripped = {at: pl.col(at).fill_null("").str.strip_chars(' \ufeff"') for at in names}
+        stripped = {at: pl.col(at).cast(pl.String).fill_null("").str.strip_chars(' \ufeff"') for at in names}
         repeats = batch.select(
             pl.all_horizontal(stripped[at] == name for at, name in names.items())
         ).to_series()
@@ -242,16 +281,16 @@ class Table:
 
     def ids(self, column: pl.Series) -> pl.Series:
         """A column of ids with null for an empty cell, in a type that `as_ids` takes."""
+        if self.verbatim:
+            return column.replace("", None)
         numeric = column.dtype.is_integer() or column.dtype.is_float()
-        return clean_ids(
-            column if numeric else self.tidy(column), self.name, self.typed_by_hand, self._is_exported
+        # Outside CSV, text has its own type, so that in plain rows and in simfuse's exports it is meant as such.
+        meant = isinstance(self._first.grid, Framed) and self.names[:2] in (
+            ["user", "item"],
+            ["1", "2"],
+            ["1"],
         )
-
-    def _is_exported(self, cell: str) -> bool:
-        """Whether a cell that looks like a rounded number is marked as text, as in simfuse's own files."""
-        return self.names[:2] == ["user", "item"] and all(
-            part.layout.grid.always_quotes(cell) for part in self._parts
-        )
+        return clean_ids(column if numeric else self.tidy(column), self.name, self.typed_by_hand, meant)
 
 
 def read_table(source: Any, columns: Iterable[str] = (), **options: Any) -> pl.DataFrame:
@@ -275,34 +314,6 @@ def read_table(source: Any, columns: Iterable[str] = (), **options: Any) -> pl.D
 
 def is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) or callable(getattr(type(source), "read", None))
-
-
-def _open(source: Any, options: ReadOptions, is_list: bool, top_rows: int, name: str | None) -> Grid:
-    if paths.is_address(source):
-        rows = database.query_postgresql(source, options.query)
-        return Framed(rows.lazy(), paths.without_password(source), top_rows, format="postgresql")
-    if not is_file(source):
-        if isinstance(source, list | tuple) and any(paths.is_address(one) for one in source[:SAMPLE_ROWS]):
-            raise SimfuseError("A database must be the only source; join its tables in the query.")
-        return from_memory(
-            source, top_rows, keep_index=options.wide is not None, ragged=options.rows is not None
-        )
-    file = Source(source, options.encoding, name)
-    if file.start.startswith(paths.SQLITE_START):
-        if file.path is None or file.packed:
-            raise SimfuseError(f"{file.name} is a SQLite database, which must be a plain file on disk.")
-        return Framed(
-            database.query_sqlite(file.path, options.query).lazy(), file.name, top_rows, format="sqlite"
-        )
-    if options.query is not None:
-        raise SimfuseError(f"{option('query')} is for a database, and {file.name} is not one.")
-    if file.start.startswith((b"PAR1\x15", b"ARROW1\0")):
-        return from_columnar_file(file, top_rows)
-    if file.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return from_workbook(file, options.sheet, top_rows)
-    if json_records.is_json(file):
-        return Framed(json_records.read_json(file).lazy(), file.name, top_rows, format="json")
-    return Delimited(file, options.separator, is_list, top_rows)
 
 
 def _type_of(part: _Part, column: int) -> Any:

@@ -14,7 +14,8 @@ from typing import IO, Any
 import polars as pl
 
 from simfuse.errors import SimfuseError
-from simfuse.io.id_cells import EXPONENT_FORM
+from simfuse.io.formats.delimited import VERBATIM_HEADER
+from simfuse.io.id_cells import would_change
 from simfuse.io.values import as_written
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx")
@@ -111,19 +112,15 @@ def _as_text(first: pl.DataFrame, others: Iterator[pl.DataFrame], format: str) -
             opening = ",\n"
         yield "[]\n" if opening == "[\n" else "\n]\n"
     else:
-        for frame in frames:
-            yield frame.write_csv(
-                separator="\t" if format == "tsv" else ",",
-                include_header=frame is first,
-                quote_style="non_numeric" if _has_ids_like_rounded_numbers(frame) else "necessary",
+        separator = "\t" if format == "tsv" else ","
+        header = first.clear().write_csv(separator=separator)
+        ids = [column for column in first[:, :2] if column.dtype == pl.String]
+        if first.columns[:2] == ["user", "item"] and any(map(would_change, ids)):
+            header = header.replace(
+                f"user{separator}item{separator}", VERBATIM_HEADER.replace("SEP", separator)
             )
-            first = pl.DataFrame()
-
-
-def _has_ids_like_rounded_numbers(frame: pl.DataFrame) -> bool:
-    """An id such as 1.23E+15 reads back as text only if it is in quotes."""
-    ids = [column for column in frame if column.name in ("user", "item") and column.dtype == pl.String]
-    return any(column.str.contains(EXPONENT_FORM).any() for column in ids)
+        yield header
+        yield from (frame.write_csv(separator=separator, include_header=False) for frame in frames)
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:

@@ -11,8 +11,8 @@ from simfuse.data.coded import Coded
 from simfuse.runtime.executor import thread_count
 from simfuse.runtime.jit import Indices
 
-# What to make of text. Numbers and moments (ISO 8601) suit columns in which few values repeat.
-CellKind = Literal["text", "number", "moment"]
+# Small integers are their own codes. Numbers and moments (ISO 8601) suit columns in which few values repeat.
+CellKind = Literal["text", "integer", "number", "moment"]
 CellKinds = Mapping[int, CellKind]
 
 _FEW_ROWS = 20_000  # not worth coding
@@ -52,10 +52,10 @@ def _joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         waiting.append(batch)
         rows += len(batch)
         if rows >= _BATCH_ROWS:
-            yield pl.concat(waiting)
+            yield pl.concat(waiting, how="vertical_relaxed")
             waiting, rows = [], 0
     if waiting:
-        yield pl.concat(waiting)
+        yield pl.concat(waiting, how="vertical_relaxed")
 
 
 class _Column:
@@ -68,9 +68,12 @@ class _Column:
         self._empty_code = pl.Series([""]).cast(self._coded_type)  # takes code 0, and keeps the codes alive
 
     def extend(self, cells: pl.Series) -> None:
-        if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        if self._kind == "integer" and (cells.dtype.is_integer() or cells.dtype == pl.String):
+            self._cells += _small_integers(cells).data
+        elif cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
             self._typed.append(cells)
-        elif self._kind == "text":
+        elif self._kind in ("text", "integer"):
+            self._kind = "text"
             self._cells += self._codes(cells.cast(pl.String)).data
         else:
             self._cells += self._numbers(cells.cast(pl.String)).to_numpy().data
@@ -78,9 +81,14 @@ class _Column:
     def finish(self) -> Coded:
         if self._typed:
             return Coded(pl.concat(self._typed))
-        if self._kind != "text":
+        if self._kind in ("number", "moment"):
             return Coded(pl.Series(np.frombuffer(self._cells, np.float64), nan_to_null=True))
         codes = np.frombuffer(self._cells, np.uint32)
+        if self._kind == "integer":
+            top = int(codes.max())
+            if top > len(codes):  # too far apart to list them all
+                return Coded(pl.Series(codes).replace(0, None) - 1)
+            return Coded(pl.int_range(-1, top, eager=True).scatter(0, None), codes)
         texts = self._texts.to_series().alias("").replace("", None)
         if codes.min() == 0:
             return Coded(texts, codes, all_used=True)
@@ -107,3 +115,12 @@ class _Column:
         if numbers.null_count() > cells.null_count() and numbers.count() < (cells != "").sum():
             raise OtherKindError
         return numbers
+
+
+def _small_integers(cells: pl.Series) -> Indices:
+    """Each plus one, and 0 for an empty cell."""
+    numbers = cells.cast(pl.Int32, strict=False)
+    same = numbers.cast(pl.String).eq_missing(cells).all() if cells.dtype == pl.String else True
+    if not same or numbers.null_count() > cells.null_count() or (numbers < 0).any():
+        raise OtherKindError
+    return numbers.fill_null(-1).to_numpy().view(np.uint32) + np.uint32(1)

@@ -18,8 +18,12 @@ import polars as pl
 from simfuse.data import column_names
 from simfuse.errors import SimfuseError, option
 from simfuse.io import limits
+from simfuse.io.formats.collect import CellKinds
 from simfuse.io.formats.source import START_BYTES, Source
 from simfuse.io.values import Row
+
+# simfuse quotes just these two names when it writes ids that must not be tidied, such as " a " or 1.23E+15.
+VERBATIM_HEADER = '"user"SEP"item"SEP'
 
 _SEPARATORS = ("::", "\t", ";", ",", "|")
 _SPELT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -60,7 +64,10 @@ class Delimited:
 
     names = None  # any header is among the rows
 
-    def __init__(self, source: Source, separator: str | None, is_list: bool, top_rows: int) -> None:
+    def __init__(
+        self, source: Source, separator: str | None, is_list: bool, top_rows: int, likely: str | None
+    ) -> None:
+        """`likely` is the separator of the file before this one."""
         self.source, self.name = source, source.name
         csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
         start = source.text_start
@@ -70,11 +77,14 @@ class Delimited:
         self.estimated_rows = start.count(b"\n") * source.size / max(len(start), 1)
         self._comment = next((mark for mark in _COMMENTS if mark.match(start) and not is_list), None)
         self._start = (self._comment.sub(b"", start) if self._comment else start).decode()
+        if not separator and likely and likely in self._start.partition("\n")[0]:
+            separator = likely
         self.separator = _SPELT.get(separator or "", separator) or _find_separator(self._start, is_list)
         if set(self.separator) & set('"\r\n'):
             raise SimfuseError(f"{option('separator')} cannot hold a quote or a line end.")
         self._delimiter = self.separator if len(self.separator.encode()) == 1 else _UNIT
         self._quoted = self.separator != "::" or self._start.startswith('"')
+        self.verbatim = re.match(VERBATIM_HEADER.replace("SEP", "[,\t]") + '[^"]', self._start) is not None
         self._header_comment, self.comment_lines = self._leading_comments(start)
         self.top: list[Row] = []
         self._top_lines: list[int] = []
@@ -95,8 +105,8 @@ class Delimited:
     def place(self, row: int) -> str:
         return f"line {next(islice(self._numbered_rows(), row, None))[0] + 1}"
 
-    def batches(self, skip: int, width: int, columns: list[int]) -> Iterator[list[pl.Series]]:
-        """These columns as text, below the first `skip` rows. A blank line is a row of nulls."""
+    def batches(self, skip: int, width: int, columns: CellKinds) -> Iterator[list[pl.Series]]:
+        """These columns as text or integers, below the first `skip` rows. A blank line is a row of nulls."""
         if skip >= len(self.top):
             return
         above = self._top_lines[skip]
@@ -127,25 +137,36 @@ class Delimited:
             above += len(batch)
         return pl.concat(parts)
 
-    def always_quotes(self, cell: str) -> bool:
-        text = cell.encode()
-        return all(block.count(text) == block.count(b'"%b"' % text) for block in self.source.text_blocks())
-
-    def _parse(self, block: _Block, width: int, columns: list[int]) -> list[pl.Series]:
-        if block.regular:
+    def _parse(self, block: _Block, width: int, columns: CellKinds) -> list[pl.Series]:
+        # All the columns, since Polars overlooks a row's extra fields when it picks some.
+        schemas: list[dict[str, Any]] = [{str(column): pl.String for column in range(width)}]
+        integers = {str(column): pl.UInt32 for column, kind in columns.items() if kind == "integer"}
+        if integers and not self._may_pad_numbers(block):
+            schemas.insert(0, schemas[0] | integers)
+        for schema in schemas if block.regular else ():
             with suppress(pl.exceptions.PolarsError, OSError):  # such as a row that is too long
-                # All the columns, since Polars overlooks a row's extra fields when it picks some.
                 frame = pl.read_csv(
                     block.text,
                     has_header=False,
                     separator=self._delimiter,
                     quote_char=block.quote,
-                    schema={str(column): pl.String for column in range(width)},
+                    schema=schema,
                     missing_columns="insert",
                 )
                 return [frame.to_series(column) for column in columns]
         rows = [self._fitted(row, width, line) for line, row in self._rows(block)]
         return [pl.Series([row[column] or None for row in rows], dtype=pl.String) for column in columns]
+
+    def _may_pad_numbers(self, block: _Block) -> bool:
+        """Polars reads `007` and `+7` as 7, which is another id."""
+        text = np.frombuffer(b"\n" + block.text, np.uint8)
+        before, first, second = text[:-2], text[1:-1], text[2:]
+        padding = (first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))
+        for mark in set("+ \t") - {self._delimiter}:
+            if mark.encode() in block.text:
+                padding |= first == ord(mark)
+        starts = (before == ord(self._delimiter)) | (before == ord("\n")) | (before == ord('"'))
+        return bool((padding & starts).any())
 
     def _fitted(self, row: Row, width: int, line: int) -> Row:
         if len(row) == width:

@@ -13,6 +13,7 @@ import polars as pl
 from simfuse.data.ids import id_text
 from simfuse.errors import SimfuseError
 from simfuse.io import limits
+from simfuse.io.formats.collect import CellKinds
 from simfuse.io.formats.source import Source
 from simfuse.io.values import as_text, cell_column, distinct_names
 
@@ -28,6 +29,7 @@ class Framed:
     """The same face as `Delimited`, over a Polars frame. `names` is None if no names came with it."""
 
     comment_lines = 0
+    verbatim = False
 
     def __init__(self, frame: pl.LazyFrame, name: str, top_rows: int, named: bool = True, **details: Any):
         self.name, self.details = name, details
@@ -45,9 +47,9 @@ class Framed:
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
-    def batches(self, skip: int, width: int, columns: list[int]) -> Iterator[list[pl.Series]]:
+    def batches(self, skip: int, width: int, columns: CellKinds) -> Iterator[list[pl.Series]]:
         """These columns, in their own types, below the first `skip` rows."""
-        chosen = self._frame.slice(skip).select(pl.nth(columns))
+        chosen = self._frame.slice(skip).select(pl.nth(list(columns)))
         with refusing_damage(self.name):
             if self.estimated_rows <= _BATCH_ROWS:
                 yield chosen.collect().get_columns()
@@ -63,9 +65,6 @@ class Framed:
             places = {"row": rows, "column": np.full(len(rows), column, np.uint32)}
             parts.append(pl.DataFrame(places | {"cell": as_text(cells.gather(rows))}))
         return pl.concat(parts)
-
-    def always_quotes(self, cell: str) -> bool:
-        return True  # text has its own type here
 
 
 @contextmanager
