@@ -73,3 +73,8 @@ def test_updated_keeps_what_is_not_given(catalogue):
     assert (updated.find_title("Up"), updated.find_title("Amélie")) == ("new", "2")
     assert [updated.column(name, pl.Series(["2"]))[0] for name in ("stock", "year")] == ["3", "2001"]
     assert catalogue.find_title("Up") is None
+
+
+def test_availability_is_never_the_title(file):
+    catalogue = read(RATINGS, items=file("item,Available\n1,yes\n2,no\n")).catalogue
+    assert (catalogue.has_titles, list(catalogue.available(pl.Series([1, 2])))) == (False, [True, False])

@@ -6,12 +6,15 @@ import gzip
 import io
 import json
 import lzma
+import uuid
 import zipfile
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 import xlsxwriter
@@ -288,3 +291,41 @@ def test_a_file_too_large_for_memory_is_refused_unread(file, monkeypatch):
     for data in file(TEXT), pl.DataFrame({"user": [1], "item": [2]}):
         with pytest.raises(SimfuseError, match=r"Reading .* needs about"):
             read(data)
+
+
+LONG_IDS = [1234567890123456789, 1234567890123456790]
+
+
+def test_ids_that_floating_point_has_rounded_are_refused(file):
+    frame = pl.DataFrame({"user": LONG_IDS, "item": [1, 2]})
+    floats = frame.cast(pl.Float64)
+    workbook, text = (
+        file(written(frame.write_excel), "book.xlsx"),
+        file(floats.to_pandas().to_csv(index=False)),
+    )
+    for data in (workbook, text, floats, floats.to_pandas(), floats.rows(), floats.to_numpy()):
+        with pytest.raises(SimfuseError, match="rounded"):
+            read(data)
+    assert read(file(written(frame.cast(pl.String).write_excel))).users.values.to_list() == LONG_IDS
+
+
+def test_an_exact_whole_number_with_an_exponent_is_that_number(file):
+    assert read(file("user,item\n99999,12e3\n1e+05,a\n")).to_events()["user"].to_list() == [99_999, 100_000]
+
+
+def test_columns_of_unusual_types(file):
+    frame = pd.DataFrame({"user": [1], "item": [2], "time": [pd.Timestamp("2024-03-15 23:30+05:30")]})
+    frame["month"], frame["band"] = pd.Period("2024-03"), pd.cut(frame["item"], 2)
+    stored = frame.astype({"band": "interval"})
+    for data in (frame, file(written(stored.to_parquet), "data.gzip"), pa.table(stored)):
+        assert rows(data) == [(1, 2, 1, 1710525600)]
+    assert rows(frame, time_col="month") == [(1, 2, 1, 1709251200)]
+    assert rows([*ROWS, ("cy", pd.NA, 1), ("cy", 1, pd.NA)]) == ROWS
+
+
+def test_binary_ids_become_text(file):
+    person = uuid.UUID(int=2**127 + 5)
+    table = pa.table({"user": pa.array([person.bytes] * 2, pa.uuid()), "item": ["é".encode(), b"\x00\xff"]})
+    pq.write_table(table, path := file(""))
+    expected = [(str(person), "00ff", 1), (str(person), "é", 1)]
+    assert rows(path) == rows(table) == rows(table.to_pylist()) == expected

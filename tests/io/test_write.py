@@ -5,7 +5,7 @@ import zipfile
 import polars as pl
 import pytest
 
-from simfuse import SimfuseError
+from simfuse import SimfuseError, read
 from simfuse.io import write
 from simfuse.io.table import read_table
 from simfuse.io.write import atomic_path, write_table
@@ -68,3 +68,22 @@ def test_a_pipe_is_not_replaced(tmp_path):
 def test_bad_destinations(name, message, tmp_path):
     with pytest.raises(SimfuseError, match=message):
         write_table([FRAME], tmp_path / name)
+
+
+@pytest.mark.parametrize("odd", ["1.23E+15", "1e+05", " 7 ", "null", "NA"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv.gz"])
+def test_odd_ids_among_numbers_read_back(odd, suffix, tmp_path):
+    frame = pl.DataFrame({"user": ["1"] + [odd] * 6, "item": range(7), "rating": 3.5})
+    write_table(frame, path := tmp_path / f"out.{suffix}")
+    assert sorted(read(path).to_events().rows()) == sorted(frame.rows())
+
+
+def test_being_stopped_leaves_no_draft(tmp_path):
+    def stopped():
+        yield FRAME
+        raise SystemExit(143)
+
+    for name in ("out.csv", "out.parquet"):
+        with pytest.raises(SystemExit):
+            write_table(stopped(), tmp_path / name)
+    assert list(tmp_path.iterdir()) == []

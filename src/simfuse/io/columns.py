@@ -449,7 +449,8 @@ class ColumnChoice:
             return False
         if contents.numbers is not None:  # yes and no, or like and dislike
             return self._options.event_weights is not None
-        return contents.names_events or (contents.at_most(_FEW_VALUES) and not self._is_attribute(column))
+        few = contents.at_most(_FEW_VALUES) and not contents.is_constant
+        return contents.names_events or (few and not self._is_attribute(column))
 
     def _refuse_possible_ratings(self, columns: list[int]) -> None:
         if self._options.feedback == "implicit" or self._options.event_weights:

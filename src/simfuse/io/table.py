@@ -281,9 +281,9 @@ class Table:
 
     def ids(self, column: pl.Series) -> pl.Series:
         """A column of ids with null for an empty cell, in a type that `as_ids` takes."""
-        if self.verbatim:
-            return column.replace("", None)
         numeric = column.dtype.is_integer() or column.dtype.is_float()
+        if self.verbatim and not numeric:
+            return column.replace("", None)
         # Outside CSV, text has its own type, so that in plain rows and in simfuse's exports it is meant as such.
         meant = isinstance(self._first.grid, Framed) and self.names[:2] in (
             ["user", "item"],
