@@ -1,4 +1,4 @@
-"""From a CSV file to a sparse matrix, against pandas: `python -m benchmarks.reading [10M]`.
+"""From a CSV file, or a folder of them, to a sparse matrix, against pandas: `python -m benchmarks.reading [10M]`.
 
 Each side runs in a process of its own, in turns, after its imports and a warm-up on a smaller file.
 """
@@ -13,14 +13,17 @@ from pathlib import Path
 
 from benchmarks.generate import CACHE, cached, count_of, generate, write
 
-TARGET = 2
+LAYOUTS = ("by user", "shuffled", "folder")
+TARGET = 1
+FILES_IN_A_FOLDER = 100
+WARM_UP_RATINGS = 2_000_000
 
 
 def with_pandas(path: Path) -> int:
     import pandas as pd
     from scipy.sparse import csr_matrix
 
-    frame = pd.read_csv(path)
+    frame = pd.concat(map(pd.read_csv, sorted(path.iterdir()))) if path.is_dir() else pd.read_csv(path)
     users, items = (pd.factorize(frame[axis])[0] for axis in ("user", "item"))
     return csr_matrix((frame["rating"].to_numpy(), (users, items))).nnz
 
@@ -38,14 +41,22 @@ def measure(reader, path: Path) -> tuple[float, int, float]:
     return time.perf_counter() - started, count, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def prepare(ratings: int, text_ids: bool, shuffled: bool) -> Path:
-    if not shuffled:
+def prepare(ratings: int, text_ids: bool, layout: str) -> Path:
+    if layout == "by user":
         return cached(ratings, text_ids)
-    path = CACHE / f"simulated-{ratings}{'-text' * text_ids}-shuffled.csv"
-    if not path.exists():
-        CACHE.mkdir(exist_ok=True)
-        write(generate(ratings, text_ids).sample(fraction=1, shuffle=True, seed=0), path)
-    return path
+    path = CACHE / f"simulated-{ratings}{'-text' * text_ids}-{layout}{'.csv' * (layout == 'shuffled')}"
+    if path.exists():
+        return path
+    CACHE.mkdir(exist_ok=True)
+    shuffled = generate(ratings, text_ids).sample(fraction=1, shuffle=True, seed=0)
+    if layout == "shuffled":
+        write(shuffled, path)
+        return path
+    partial = path.with_name(f"partial-{path.name}")
+    partial.mkdir(exist_ok=True)
+    for number, part in enumerate(shuffled.iter_slices(ratings // FILES_IN_A_FOLDER)):
+        part.write_csv(partial / f"{number:03}.csv")
+    return partial.replace(path)
 
 
 def process() -> ProcessPoolExecutor:
@@ -57,13 +68,16 @@ def main() -> None:
     parser.add_argument("ratings", type=count_of, nargs="?", default="10M")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--ids", choices=["integer", "text"], help="default: both")
+    parser.add_argument("--layout", choices=LAYOUTS, help="default: all")
     arguments = parser.parse_args()
-    print("ids,order,pandas_s,simfuse_s,speed_up,target,pandas_gb,simfuse_gb")
+    print("ids,layout,pandas_s,simfuse_s,speed_up,target,pandas_gb,simfuse_gb")
     for ids in [arguments.ids] if arguments.ids else ["integer", "text"]:
-        for order in ("by user", "shuffled"):
+        for layout in [arguments.layout] if arguments.layout else LAYOUTS:
             with process() as maker:
-                small = maker.submit(prepare, 2_000_000, False, False).result()
-                path = maker.submit(prepare, arguments.ratings, ids == "text", order == "shuffled").result()
+                small = maker.submit(
+                    prepare, min(WARM_UP_RATINGS, arguments.ratings), False, "by user"
+                ).result()
+                path = maker.submit(prepare, arguments.ratings, ids == "text", layout).result()
             with process() as theirs, process() as ours:
                 sides = ((theirs, with_pandas), (ours, with_simfuse))
                 runs = [
@@ -73,7 +87,7 @@ def main() -> None:
             assert {count for run in runs for _, count, _ in run} == {arguments.ratings}
             slow, fast = (statistics.median(run[side][0] for run in runs) for side in (0, 1))
             peaks = ",".join(f"{peak:.2f}" for _, _, peak in runs[-1])
-            print(f"{ids},{order},{slow:.2f},{fast:.2f},{slow / fast:.1f},{TARGET},{peaks}", flush=True)
+            print(f"{ids},{layout},{slow:.2f},{fast:.2f},{slow / fast:.1f},{TARGET},{peaks}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 import pytest
 
 from simfuse.errors import naming_flags
-from simfuse.io.formats import collect, source
+from simfuse.io.formats import collect, input_file
 
 
 @pytest.fixture
@@ -33,4 +33,4 @@ def either_size(request, monkeypatch):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(collect, "_FEW_ROWS", 0)
-    monkeypatch.setattr(source, "BLOCK_BYTES", 997)
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", 997)

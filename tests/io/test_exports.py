@@ -148,6 +148,9 @@ def log(line, header="", rows=48):
             date=f"2024-03-{13 + n % 15}",
             event=("view", "view", "cart", "purchase")[n % 4],
             word=("aa", "bb")[n % 3 == 0],
+            money=f"{item % 7 + 2}.50",
+            clock=f"{9 + n % 9:02}:15:00",
+            paid=9000 + n if n % 4 == 3 else "",
             rare=n // 4 if n < 8 else "",
         )
         for n in range(rows)
@@ -189,12 +192,94 @@ def test_names_and_contents_choose_together(line, header, expected, file):
     assert roles(read(file(log(line, header)))) == expected
 
 
+# The headers are those of real shops' tools and public data sets.
+@pytest.mark.parametrize(
+    ("header", "line", "expected"),
+    [
+        (
+            "timestamp,visitorid,event,itemid,transactionid",
+            "{epoch}000,{user},{event},{item},{paid}",
+            "user=visitorid item=itemid time=timestamp event=event order=transactionid",
+        ),
+        (
+            "event_time,event_type,product_id,category_id,category_code,brand,price,user_id,user_session",
+            "{date} {clock} UTC,{event},{item},{group},a.b,acme,{money},{user},s{order}",
+            "user=user_id item=product_id time=event_time event=event_type",
+        ),
+        (
+            "amazon-order-id,merchant-order-id,purchase-date,last-updated-date,url,product-name,sku,asin,quantity",
+            "1-{order},,{date}T{clock}+00:00,{date}T20:00:00+00:00,,Mug {item},S{item},B{item},{line}",
+            "user=amazon-order-id item=sku rating=quantity time=purchase-date",
+        ),
+        (
+            "amazon-order-id,shipment-item-id,amazon-order-item-id,purchase-date,buyer-email,sku,quantity-shipped",
+            "1-{order},D{n},9{n},{date},{user}@example.com,S{item},{stars}",
+            "user=buyer-email item=sku rating=quantity-shipped time=purchase-date order=amazon-order-id",
+        ),
+        (
+            "Member_number,Date,itemDescription",
+            "{user},{date},milk {item}",
+            "user=Member_number item=itemDescription time=Date",
+        ),
+        (
+            "Member_number,Date,itemDescription,itemCategory",
+            "{user},{date},milk {item},c{group}",
+            "user=Member_number item=itemDescription time=Date",
+        ),
+        (
+            "Row ID,Order ID,Order Date,Ship Date,Customer ID,Customer Name,Product ID,Product Name,Sales,Quantity",
+            "{n},CA-{order},{date},{date},C-{user},Name {user},P-{item},Mug {item},{money},{stars}",
+            "user=Customer ID item=Product ID rating=Quantity time=Order Date order=Order ID",
+        ),
+        (
+            "Sale Date,Item Name,Buyer,Quantity,Price,Transaction ID,Listing ID,Date Paid,Date Shipped,Order ID,SKU",
+            "{date},Mug {item},b{user},{stars},{money},77{n},{item},{date},{date},{order},",
+            "user=Buyer item=Listing ID rating=Quantity time=Sale Date order=Order ID",
+        ),
+        (
+            "Date,Time,Item,Qty,SKU,Net Sales,Transaction ID,Event Type,Customer ID,Customer Name,Unit,Count",
+            "{date},{clock},Tea {item},{stars},,${money},t{order},Payment,c{user},Name {user},ea,{stars}",
+            "user=Customer ID item=Item rating=Qty time=Date event=Event Type order=Transaction ID",
+        ),
+        (
+            "user_id,video_id,play_duration,video_duration,time,date,timestamp,watch_ratio",
+            "{user},{item},{plays},{item}0,{date} {clock}.438,20200705,{epoch}.438,0.{plays}",
+            "user=user_id item=video_id rating=play_duration time=timestamp",
+        ),
+        (
+            "Id,ProductId,UserId,ProfileName,HelpfulnessNumerator,Score,Time,Summary",
+            '{n},B{item},A{user},"Ana ""{user}""",{line},{stars},{epoch},"Good, cheap"',
+            "user=UserId item=ProductId rating=Score time=Time",
+        ),
+        (
+            "user_id,book_id,is_read,rating,is_reviewed",
+            "{user},{item},1,{stars},0",
+            "user=user_id item=book_id rating=rating",
+        ),
+    ],
+)
+def test_more_layouts(header, line, expected, file):
+    ratings = read(file(log(line, header)))
+    assert (roles(ratings), len(ratings.items), len(ratings)) == (expected, 13, 48)
+
+
+def test_visits_that_hold_their_events():
+    steps = [
+        {"aid": 5, "ts": 1_700_000_000, "type": "clicks"},
+        {"aid": 6, "ts": 1_700_000_009, "type": "carts"},
+    ]
+    ratings = read([{"session": 1, "events": steps}, {"session": 2, "events": steps[:1]}])
+    assert roles(ratings) == "user=session item=events.aid time=events.ts event=events.type"
+    assert ratings.to_events()["event"].to_list() == ["clicks", "carts", "clicks"]
+
+
 @pytest.mark.parametrize(
     ("line", "options"),
     [
         ("r{n},{user},{item}", {"user_col": 2, "item_col": 3}),
         ("{order},{user},{item}", {"user_col": 2, "item_col": 3}),
         ("{user},{stars},{item}", {"user_col": 1, "item_col": 3}),
+        ("u{user},{date}T{clock}Z,a{group},Band {group},t{item},Song {item}", {"user_col": 1, "item_col": 5}),
         ("{word},{user},{item}", {"user_col": 2, "item_col": 3}),
         ("{user},{item},{line},{plays}", {"user_col": 1, "item_col": 2}),
     ],

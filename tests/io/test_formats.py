@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 
 from simfuse import SimfuseError, read
 from simfuse.io import limits
-from simfuse.io.formats import delimited, source
+from simfuse.io.formats import delimited, input_file
 
 pytestmark = pytest.mark.usefixtures("either_size")
 
@@ -236,7 +236,7 @@ def test_random_ratings_in_random_dialects_come_back(
     table += [(*pair, str(value).replace(".", decimal)) for pair, value in ratings.items()]
     writer.writerows([row[at] for at in order] for row in table)
     content = pack(text.getvalue().replace("\r\n", line_end).encode(encoding))
-    with patch.object(source, "BLOCK_BYTES", block):
+    with patch.object(input_file, "BLOCK_BYTES", block):
         assert {(str(user), str(item)): value for user, item, value in rows(io.BytesIO(content))} == ratings
 
 

@@ -29,6 +29,14 @@ def test_a_pipe_gets_one_row_and_a_person_a_report(run, file):
     assert "separator ';'" in report and "Merged 1 repeat" in report and "5 ratings, 3 users" in report
 
 
+def test_a_few_rows_are_shown_as_understood(run, file):
+    path = file("Date,Action,Customer,SKU,Name\n15 Mar 2024,Buy,7,a,Mug\n16 Mar 2024,view,8,b,Bag\n")
+    report = run("inspect", path, "--title-col", "Name", "--format", "table").out
+    lines = [line.split() for line in report.splitlines()]
+    assert ["rows", "user", "item", "title", "strength", "time", "event"] in lines
+    assert ["7", "a", "Mug", "1", "2024-03-15T00:00:00Z", "buy"] in lines
+
+
 @pytest.mark.parametrize("name", ["rating", "plays"])
 def test_many_values_share_bars(name, run, file):
     text = f"user,item,{name}\n" + "".join(f"1,{n},{n}\n" for n in range(1, 101))

@@ -3,9 +3,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from simfuse import SimfuseError
-from simfuse.data.options import ReadOptions
-from simfuse.io.query_files import read_exclusions, read_history, read_ids, read_pairs
+from simfuse import SimfuseError, read
+from simfuse.data.schema import Schema
+from simfuse.io.query_files import read_exclusions, read_history_table, read_ids, read_pairs
 from simfuse.io.table import read_table
 
 pytestmark = pytest.mark.usefixtures("either_size")
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("either_size")
     ],
 )
 def test_pairs_keep_their_order_and_repeats(text, file):
-    pairs = read_pairs(file(text), ReadOptions(user_col="fan", item_col="band"))
+    pairs = read_pairs(file(text), Schema({"user": "fan", "item": "band"}))
     assert pairs.select("user", "item").rows() == [(2, "007"), (2, "007"), (1, "x")]
 
 
@@ -61,16 +61,35 @@ def test_ids_from_python(ids):
 
 
 def test_histories(file):
-    expected = [("Alien", None), ("Heat", 4.5)]
-    for text in ("Alien\nHeat,4.5\n", "rating;title\n;Alien\n4,5;Heat\n"):
-        assert read_history(file(text)).rows() == expected
-    assert read_history({"Alien": None, "Heat": 4.5}).rows() == expected
-    assert read_history(["Alien", ("Heat", 4.5)]).rows() == expected
-    assert read_history(pd.Series({"Alien": None, "Heat": 4.5})).rows() == expected
-    assert read_history([3, 1]).rows() == [(3, None), (1, None)]
-    assert read_history({}).columns == ["item", "value"]
-    with pytest.raises(SimfuseError, match=r"'Heat'.*'great'"):
-        read_history({"Heat": "great"})
+    ratings = read([(1, 1, 5), (1, 2, 3)], items={1: "Alien", 2: "Heat"})
+
+    def rows(history):
+        return read_history_table(history, ratings)[0].rows()
+
+    expected = [("Alien", None), ("Heat", "4")]
+    for text in (
+        "Alien\nHeat,4\n",
+        "rating;title\n;Alien\n4;Heat\n",
+        "name,my_rating,year\nAlien,,1\nHeat,4,2\n",
+    ):
+        assert rows(file(text)) == expected
+    assert rows(pd.Series({"Alien": None, "Heat": 4})) == expected
+    assert (rows(np.array([2, 1])), rows(file(""))) == ([("2",), ("1",)], [])
+    assert read_history_table(file("Alien\nUp\n"), ratings)[1] == ["Matched 1 of the 2 items in data.csv."]
+
+
+def test_pairs_may_have_times(file):
+    for pairs in (
+        file("1,2,881250949\n"),
+        [(1, 2, 881250949)],
+        file("item,date,user\n2,1997-12-04 15:55:49,1\n", "b"),
+    ):
+        assert read_pairs(pairs).rows() == [(1, 2, 881250949)]
+
+
+def test_exclusions_may_use_the_trained_names(file):
+    schema = read(file("fan,band,marks\nana,Blur,4\nbob,Pulp,5\n")).schema
+    assert read_exclusions(file("band,fan\nPulp,ana\n"), schema).rows() == [("ana", "Pulp")]
 
 
 def test_exclusions(file):

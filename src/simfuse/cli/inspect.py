@@ -11,6 +11,7 @@ from simfuse.cli.sources import given, is_saved, open_ratings
 from simfuse.data.options import ReadOptions
 
 _BAR_WIDTH = 40
+_CELL_WIDTH = 36
 
 
 def inspect(data: Data, output: Output, reading: ReadOptions) -> None:
@@ -42,7 +43,7 @@ def _flattened(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from _flattened(value, "" if name == "reading" else f"{prefix}{name}_")
         elif name == "histogram":
             yield name, " ".join(f"{_range(bar)}:{bar['count']}" for bar in value)
-        else:
+        elif name != "sample":
             yield prefix + name, " ".join(value) if isinstance(value, list) else value
 
 
@@ -50,6 +51,8 @@ def _report(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
     from simfuse.data.profile import COLD
 
     yield from _how_read(figures["reading"])
+    for number, line in enumerate(_aligned(figures["sample"])):
+        yield "" if number else "rows", line
     unit, value = ("ratings", "rating") if figures["feedback"] == "explicit" else ("interactions", "strength")
     yield "size", f"{figures['ratings']:,} {unit}, {figures['users']:,} users, {figures['items']:,} items"
     scale = f"from {figures['lowest']:g} to {figures['highest']:g}, mean {figures['mean']:.3f}"
@@ -76,6 +79,20 @@ def _report(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
         )
 
 
+def _aligned(rows: list[dict[str, Any]]) -> Iterator[str]:
+    """The lines of a small table, with its header."""
+
+    def shown(value: Any) -> str:
+        return (
+            f"{value:.12g}" if isinstance(value, float) else str("" if value is None else value)[:_CELL_WIDTH]
+        )
+
+    lines = [list(rows[0]), *([shown(value) for value in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+
+
 def _how_read(reading: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "format" not in reading:
         return
@@ -86,6 +103,11 @@ def _how_read(reading: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "file", ", ".join(parts)
     if "wide" in reading:
         yield "columns", f"a matrix with {reading['wide']} in its rows"
+    elif "ragged" in reading:
+        yield (
+            "columns",
+            "a basket on each line" if reading["ragged"] == "basket" else "a user, then their items",
+        )
     elif "columns" in reading:
         yield "columns", ", ".join(f"{role} = {name}" for role, name in reading["columns"].items())
     for number, note in enumerate(note for note in reading["notes"] if not note.startswith("Read column")):

@@ -102,7 +102,7 @@ TELLING |= PEOPLE | ROLES["user"][2] | _names("source asin rating quantity times
 # Single words, to be looked for inside names.
 KINDS = _names("type kind category feedback")
 TIME_WORDS = _names("time date timestamp datetime ts dt dat at epoch utc when created")
-EVENT_TIMES = _names("created event order purchase purchased transaction placed occurred timestamp")
+EVENT_TIMES = _names("created event order purchase purchased sale sold transaction placed occurred timestamp")
 OTHER_TIMES = _names(
     "birth birthday birthdate dob born signup registered registration joined since release released published "
     "expiry expires expiration"
@@ -113,8 +113,8 @@ MEASURES = _names(
 )
 # Single words, to be looked for inside cells.
 EVENT_WORDS = _names(
-    "view viewed views pv pageview click clicked clk cart addtocart buy bought purchase purchased pay checkout "
-    "transaction fav favorite favourite wishlist play played like dislike share skip impression refund"
+    "view viewed pv pageview click clicked clk cart addtocart buy bought purchase purchased pay checkout "
+    "order transaction fav favorite favourite wishlist play played like dislike share skip impression refund"
 )
 _ASIDES = r"\(.*?\)|\[.*?\]"
 _FILLERS = _names("unique hashed external")

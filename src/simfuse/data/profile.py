@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.ratings import Ratings
+from simfuse.runtime.executor import ceil_div
 
 COLD = 5  # a user or an item with fewer ratings than this is cold
+_SHOWN_ROWS = 5
 _MOST_BARS = 21
 _SAMPLED_USERS = 1000
 _MOST_SAMPLED_ENTRIES = 200_000
@@ -39,13 +41,34 @@ def profile(ratings: Ratings) -> dict[str, Any]:
         "cold_users": float((per_user < COLD).mean()),
         "cold_items": float((per_item < COLD).mean()),
         "long_tail": {
-            f"top_{percent}_percent": float(popular[-(-len(popular) * percent // 100) - 1])
+            f"top_{percent}_percent": float(popular[ceil_div(len(popular) * percent, 100) - 1])
             for percent in (1, 10, 20)
         },
         "overlap": _overlap(ratings.cells),
         "histogram": _histogram(cells.values, ratings.explicit),
+        "sample": _sample(ratings),
         "reading": ratings.reading,
     }
+
+
+def _sample(ratings: Ratings) -> list[dict[str, Any]]:
+    """A few events from across the data, as they were understood."""
+    interactions, catalogue, rows = ratings.interactions, ratings.catalogue, []
+    events = interactions.events
+    for entry in np.unique(np.linspace(0, len(events.columns) - 1, _SHOWN_ROWS).astype(np.int64)):
+        item, value = ratings.items.take(events.columns[[entry]]), events.values[entry]
+        user = ratings.users[int(events.starts.searchsorted(entry, "right")) - 1]
+        row: dict[str, Any] = {"user": user, "item": item[0]}
+        if catalogue is not None and catalogue.has_titles:
+            row["title"] = catalogue.column("title", item)[0]
+        row["rating" if ratings.explicit else "strength"] = None if np.isnan(value) else _short(value)
+        if interactions.times is not None:
+            time = float(interactions.times[entry])
+            row["time"] = None if np.isnan(time) else (ratings.schema.dated and _moment(time)) or time
+        if interactions.kinds is not None:
+            row["event"] = ratings.schema.event_names[interactions.kinds[entry]] or None
+        rows.append(row)
+    return rows
 
 
 def _short(value: Any) -> float:
@@ -93,9 +116,8 @@ def _histogram(values: NDArray[np.float32], explicit: bool) -> list[dict[str, fl
         numbers = lows.astype(np.float64)
         scale = numbers if explicit else np.floor(np.log2(numbers))
         bars = 10 if explicit else min(scale[-1] - scale[0] + 1, _MOST_BARS)
-        bar = np.minimum(
-            (scale - scale[0]) * bars // max(scale[-1] - scale[0] + (not explicit), 1e-30), bars - 1
-        )
+        span = scale[-1] - scale[0] + (0 if explicit else 1)
+        bar = np.minimum((scale - scale[0]) * bars // span, bars - 1)
         firsts = np.flatnonzero(np.diff(bar, prepend=-1))
         lows, highs, counts = lows[firsts], np.maximum.reduceat(lows, firsts), np.add.reduceat(counts, firsts)
     return [

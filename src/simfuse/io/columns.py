@@ -208,14 +208,18 @@ class ColumnChoice:
             if len(tied) > 1:
                 tied = [column for column in tied if not is_weak(column)] or tied
         first, *others = tied
-        if role == "item":
-            others = [at for at in others if not self._contents(at).mirrors(self._contents(first))]
+        if role in ("item", "rating"):  # either would give the same model
+            others = [at for at in others if not self._says_the_same(role, at, first)]
         if others:
             choices = " or ".join(map(self._table.label, tied))
             raise SimfuseError(
                 f"In {self._table.name}, the {role} could be {choices}; choose with {option(f'{role}_col')}."
             )
         return first
+
+    def _says_the_same(self, role: str, column: int, other: int) -> bool:
+        one, two = self._contents(column), self._contents(other)
+        return one.mirrors(two) and (role == "item" or one.cells == two.cells)
 
     def _candidates(self, role: str) -> list[int]:
         named = list(self._ranks(role, self._free))
@@ -273,12 +277,13 @@ class ColumnChoice:
                 ranks.setdefault(column, len(column_names.ROLES["order"]) * 2)
         fitting = [
             column
-            for column in sorted(ranks, key=ranks.__getitem__)
-            if 2 * self._contents(column).filled_share > 1
+            for column in ranks
+            if self._contents(column).filled
             and not self._numbers_lines(column)
             and users.follows_from(self._contents(column), least_repeats=0)
         ]
-        return next(iter(fitting), None)
+        # Of an order's id and its lines' ids, only the first repeats.
+        return min(fitting, key=lambda at: (not self._contents(at).repeats, ranks[at]), default=None)
 
     # By contents and position
 
@@ -314,11 +319,12 @@ class ColumnChoice:
             return distinct and all(contents(column).holds_values(10) for column in others)
         if not labels[0] or key(labels[0]) in column_names.KNOWN:  # a corner, and numbers for names
             return distinct
+        if contents(first).holds_dates:
+            return False
         worded = distinct and len(labels) > 2 and not any(map(is_number, labels))
-        return (
-            any(contents(at).holds_stars and (worded or "" in contents(at).cells[1:]) for at in guessed)
-            and not contents(first).holds_dates
-        )
+        gaps_tell = table.typed_by_hand or len(others) > 2  # in Python, three cells are the usual row
+        starred = [contents(at) for at in guessed if contents(at).holds_stars]
+        return any(worded or (gaps_tell and "" in column.cells[1:]) for column in starred)
 
     def _guess_ids(self) -> None:
         """The first columns that can hold ids are the user and the item."""

@@ -3,6 +3,7 @@
 The first rows decide. Where their order could mislead, as when they all belong to one user, the whole column does.
 """
 
+from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 
@@ -20,6 +21,7 @@ _RECENT_EPOCHS = (8e8, 2.2e9)  # 1995 to 2039
 _ANY_EPOCHS = (1e8, 5e9)  # 1973 to 2128
 _EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
 _HIGHEST_STARS = 10
+_MOST_EVENT_NAMES = 20
 _DATES_TRIED = 5
 _LEAST_REPEATS = 5  # that show one column to follow from another
 
@@ -80,8 +82,11 @@ class Contents:
     @property
     def names_events(self) -> bool:
         """Whether most cells are words such as `view` or `add_to_cart`."""
-        usual = {cell for cell in self.distinct if len(words(cell)) <= 3 and EVENT_WORDS & set(words(cell))}
-        return 2 * sum(cell in usual for cell in self.filled) > len(self.filled) and len(self.distinct) <= 20
+        names = Counter(name for cell in self.filled for name in cell.split("|"))  # a cell may list several
+        if len(names) > _MOST_EVENT_NAMES:
+            return False
+        usual = [name for name in names if EVENT_WORDS & {word.removesuffix("s") for word in words(name)}]
+        return 2 * sum(names[name] for name in usual) > names.total()
 
     def at_most(self, distinct: int) -> bool:
         """Whether many rows have no more than this many values between them."""
@@ -109,8 +114,13 @@ class Contents:
         return enough and self.cells == [str(int(self.cells[0]) + row) for row in range(len(self.cells))]
 
     @property
+    def repeats(self) -> bool:
+        """Whether some value comes twice in the first rows."""
+        return len(self.distinct) < len(self.filled)
+
+    @property
     def never_repeats(self) -> bool:
-        if len(self.distinct) < len(self.filled):
+        if self.repeats:
             return False
         return self._table.complete or self._whole.used().n_unique() >= len(self._whole)
 

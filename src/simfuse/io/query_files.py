@@ -15,7 +15,6 @@ from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError
 from simfuse.io.columns import by_name
 from simfuse.io.contents import Contents
-from simfuse.io.feedback import parse_values
 from simfuse.io.table import Table, is_file
 from simfuse.io.values import counted, parse_times, text_column
 
@@ -253,37 +252,3 @@ def _ids(table: Table, columns: dict[str, int], *others: pl.Series) -> pl.DataFr
 
 def _schema(trained: Schema | ReadOptions | None) -> Schema:  # TEMPORARY
     return trained if isinstance(trained, Schema) else Schema.of(trained or ReadOptions())
-
-
-def read_history(source: Any, options: Any = None) -> pl.DataFrame:  # TEMPORARY
-    """`item` (ids or titles) and `value`, null where none is given."""
-    if _is_ratings_series(source):
-        source = source.to_dict()
-    if _is_list(source):
-        source = _values(source)
-        if not any(isinstance(entry, tuple | list | Mapping) for entry in source):
-            return pl.DataFrame({"item": as_ids(source)}).with_columns(value=pl.lit(None, pl.Float32))
-        source = [entry if isinstance(entry, tuple | list | Mapping) else (entry, None) for entry in source]
-    elif isinstance(source, Mapping) and not any(isinstance(value, list) for value in source.values()):
-        items = as_ids(source.keys())
-        values = parse_values(
-            text_column("", source.values()),
-            ReadOptions(),
-            lambda at, why: SimfuseError(f"The rating of {items[at]!r} in the history: {why}"),
-        )
-        return pl.DataFrame({"item": items, "value": values})
-    table = Table(source, is_list=True)
-    if table.empty:
-        return pl.DataFrame(schema={"item": pl.Int64, "value": pl.Float32})
-    item = by_name(table, "item", table.columns)
-    item = table.columns[0] if item is None else item
-    others = [column for column in table.columns if column != item]
-    value = by_name(table, "rating", others)
-    if value is None and others and (not table.has_header or len(others) == 1):
-        value = others[0] if column_names.key(table.names[others[0]]) not in column_names.KNOWN else None
-    if value is None:
-        return _ids(table, {"item": item}).with_columns(value=pl.lit(None, pl.Float32))
-    loaded = table.load_text([item, value])
-    values = parse_values(loaded[value], ReadOptions(), lambda row, why: table.error(row, value, why))
-    history = pl.DataFrame({"item": table.ids(loaded[item]), "value": values}).drop_nulls("item")
-    return history.with_columns(item=as_ids(history["item"]))

@@ -15,7 +15,7 @@ from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, option
-from simfuse.io import item_lists, limits, paths, wide
+from simfuse.io import limits, listed_items, paths, wide
 from simfuse.io.columns import ColumnChoice, Roles, named_columns
 from simfuse.io.events import Events, Interpreted, Reading, interpret, parse_columns
 from simfuse.io.formats.collect import CellKind, CellKinds
@@ -162,7 +162,7 @@ def _read(source: Any, options: ReadOptions, held_out: bool) -> tuple[Interprete
         elif options.rows:
             events = _ragged_events(table, options)
             reading["ragged"] = options.rows
-        elif ranks := item_lists.choice_ranks(table, options):
+        elif ranks := listed_items.choice_ranks(table, options):
             events = _choice_events(table, options, ranks, reading)
             options = replace(options, feedback="implicit")
         else:
@@ -179,7 +179,7 @@ def _open(source: Any, options: ReadOptions) -> Table:
     if options.wide:
         table = wide.open_sheet(source, options)
     elif options.rows:
-        table = Table(source, options, is_header=item_lists.is_ragged_header)
+        table = Table(source, options, is_header=listed_items.is_ragged_header)
     else:
         table = Table(source, options, expected=[*named_columns(options).values(), *(options.drop_col or ())])
     if table.empty:
@@ -188,18 +188,18 @@ def _open(source: Any, options: ReadOptions) -> Table:
 
 
 def _ragged_events(table: Table, options: ReadOptions) -> Events:
-    events = item_lists.ragged_columns(table, options)
+    events = listed_items.ragged_columns(table, options)
     return events | {axis: events[axis].map(table.ids) for axis in ("user", "item")}
 
 
 def _choice_events(table: Table, options: ReadOptions, ranks: dict[int, int], reading: Reading) -> Events:
-    user = item_lists.chooser_column(table, options, ranks)
+    user = listed_items.chooser_column(table, options, ranks)
     if user is None:
         raise SimfuseError(f"{table.name} needs a column that says whose choices each row holds.")
     reading |= {"ranked": True, "columns": {"user": table.names[user]}}
     choices = ", ".join(map(table.label, sorted(ranks, key=ranks.__getitem__)))
     reading["notes"].append(f"Read column {table.label(user)} as the user, and {choices} as ranked choices.")
-    return item_lists.ranked_choices(table, user, ranks)
+    return listed_items.ranked_choices(table, user, ranks)
 
 
 def _long_events(table: Table, choice: ColumnChoice, options: ReadOptions, reading: Reading) -> Events:
@@ -216,8 +216,8 @@ def _long_events(table: Table, choice: ColumnChoice, options: ReadOptions, readi
     columns = {role: loaded[column] for role, column in roles.items()}
     origins = None
     typed_lists = columns["item"].values.dtype == pl.List
-    if typed_lists or (mark := item_lists.list_mark(table, roles["item"])):
-        columns, origins = item_lists.expand_lists(columns, None if typed_lists else mark)
+    if typed_lists or (mark := listed_items.list_mark(table, roles["item"])):
+        columns, origins = listed_items.expand_lists(columns, None if typed_lists else mark)
         if len(origins) > len(loaded[roles["item"]]):
             notes.append(f"Column {table.label(roles['item'])} lists items, and each became a row.")
     for role in columns.keys() & {"user", "item", "order"}:

@@ -18,8 +18,8 @@ from simfuse.io.formats import database, json_records
 from simfuse.io.formats.collect import CellKinds, OtherKindError, collect
 from simfuse.io.formats.delimited import Delimited
 from simfuse.io.formats.frames import Framed, from_columnar_file, from_memory
+from simfuse.io.formats.input_file import InputFile
 from simfuse.io.formats.layout import Grid, HeaderTest, Layout
-from simfuse.io.formats.source import Source
 from simfuse.io.formats.workbook import from_workbook
 from simfuse.io.id_cells import clean_ids
 from simfuse.io.values import Row, as_text, counted, distinct_names
@@ -107,7 +107,7 @@ class Table:
             return from_memory(
                 source, top_rows, keep_index=options.wide is not None, ragged=options.rows is not None
             )
-        file = Source(source, options.encoding, name)
+        file = InputFile(source, options.encoding, name)
         if file.start.startswith(paths.SQLITE_START):
             if file.path is None or file.packed:
                 raise SimfuseError(f"{file.name} is a SQLite database, which must be a plain file on disk.")

@@ -19,7 +19,7 @@ from simfuse.data import column_names
 from simfuse.errors import SimfuseError, option
 from simfuse.io import limits
 from simfuse.io.formats.collect import CellKinds
-from simfuse.io.formats.source import START_BYTES, Source
+from simfuse.io.formats.input_file import START_BYTES, InputFile
 from simfuse.io.values import Row
 
 # simfuse quotes just these two names when it writes ids that must not be tidied, such as " a " or 1.23E+15.
@@ -65,7 +65,7 @@ class Delimited:
     names = None  # any header is among the rows
 
     def __init__(
-        self, source: Source, separator: str | None, is_list: bool, top_rows: int, likely: str | None
+        self, source: InputFile, separator: str | None, is_list: bool, top_rows: int, likely: str | None
     ) -> None:
         """`likely` is the separator of the file before this one."""
         self.source, self.name = source, source.name

@@ -14,7 +14,7 @@ from simfuse.data.ids import id_text
 from simfuse.errors import SimfuseError
 from simfuse.io import limits
 from simfuse.io.formats.collect import CellKinds
-from simfuse.io.formats.source import Source
+from simfuse.io.formats.input_file import InputFile
 from simfuse.io.values import as_text, cell_column, distinct_names
 
 # Polars refuses a zone such as +05:30. The moments themselves are UTC, and `flattened` drops the zone.
@@ -130,7 +130,7 @@ def _fields(name: str, value: Any) -> dict[str, Any]:
     return {name: value}
 
 
-def from_columnar_file(source: Source, top_rows: int) -> Framed:
+def from_columnar_file(source: InputFile, top_rows: int) -> Framed:
     """A Parquet or Arrow file."""
     kind = "parquet" if source.start.startswith(b"PAR1") else "arrow"
     scan: Any = pl.scan_parquet if kind == "parquet" else pl.scan_ipc

@@ -12,15 +12,15 @@ import polars as pl
 from simfuse.data import column_names
 from simfuse.errors import SimfuseError
 from simfuse.io.formats.frames import DAMAGE, flattened, from_rows, refusing_damage
-from simfuse.io.formats.source import Source
+from simfuse.io.formats.input_file import InputFile
 
 
-def is_json(source: Source) -> bool:
+def is_json(source: InputFile) -> bool:
     start = source.start.replace(b"\0", b"")  # as UTF-16 pads letters
     return re.match(rb'[\xef\xbb\xbf\xfe\xff]*\s*(\{\s*"|\[\s*(\{\s*"|\]))', start) is not None
 
 
-def read_json(source: Source) -> pl.DataFrame:
+def read_json(source: InputFile) -> pl.DataFrame:
     """Every field as text, so that a long id is not rounded and 42 may sit beside "a42"."""
     if re.match(rb"\s*\{.*\}\s*\n\s*\{", b"".join(islice(source.decoded(), 3))):
         return _from_lines(source)
@@ -56,7 +56,7 @@ def _lists_of_records(path: str, value: Any) -> Iterator[tuple[str, list[Any]]]:
         yield path, value
 
 
-def _from_lines(source: Source) -> pl.DataFrame:
+def _from_lines(source: InputFile) -> pl.DataFrame:
     parts, first_line = [], 1
     for block in source.text_blocks():
         try:

@@ -11,7 +11,7 @@ import polars as pl
 from simfuse.errors import SimfuseError, did_you_mean, option
 from simfuse.io import limits
 from simfuse.io.formats.frames import Framed, refusing_damage
-from simfuse.io.formats.source import Source
+from simfuse.io.formats.input_file import InputFile
 from simfuse.io.values import EXACT_IN_A_FLOAT, as_rounded
 
 # A sheet's filled rows, and its filled cells past column Z or row 999,999. Its stated size may be absent or wrong.
@@ -19,7 +19,7 @@ _FAR_PLACES = re.compile(rb' r="([A-Z]{2,99}|[A-Z](?=\d{7})|)(\d+)"[^>/]*>', re.
 _LONG_NUMBER = r"^\d{16,}$"  # spreadsheets keep 15 digits
 
 
-def from_workbook(source: Source, sheet: str | None, top_rows: int) -> Framed:
+def from_workbook(source: InputFile, sheet: str | None, top_rows: int) -> Framed:
     import fastexcel
 
     content = b"".join(source.blocks())

@@ -26,7 +26,7 @@ _UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
-class Source:
+class InputFile:
     """Input that can be read more than once. A pipe is kept in memory for that."""
 
     def __init__(self, source: Path | str | IO[Any], encoding: str | None, name: str | None = None) -> None:
