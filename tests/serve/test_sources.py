@@ -7,6 +7,7 @@ import pytest
 
 import simfuse as sf
 from simfuse.serve.state import exported
+from tests.samples import frame, random_users
 from tests.serve.harness import holders_of
 
 DAY = 86_400
@@ -23,8 +24,8 @@ class Site:
         self.http = start(self.path, "item-knn")
 
     def write(self, rows, others):
-        frame = pl.DataFrame([*others, *rows], ["user", "item", self.value, "time"], orient="row")
-        (frame if self.timed else frame.drop("time")).write_csv(self.path)
+        table = pl.DataFrame([*others, *rows], ["user", "item", self.value, "time"], orient="row")
+        (table if self.timed else table.drop("time")).write_csv(self.path)
 
     def reload(self, *rows, others=OTHERS):
         self.write(rows, others)
@@ -182,3 +183,27 @@ def test_stars_never_count_as_quantities_after_an_empty_start(start):
         refused = http.post("/events", json=[{"user": "ann", "item": "y", "rating": 1}])
         assert (refused.status_code, refused.json()["field"]) == (422, "events[0].rating")
         http.refit()
+
+
+def test_a_matcher_keeps_its_changes_on_a_new_source(start, state, tmp_path):
+    likes = frame(random_users(0, 12, 12, values=(0, 1))).filter(pl.col("user") != pl.col("item"))
+    likes = likes.with_columns(pl.format("person-{}!", axis).alias(axis) for axis in ("user", "item"))
+    sf.Matcher("item-knn").fit(likes).save(tmp_path / "matcher")
+    http, (user, item, _) = start(tmp_path / "matcher"), likes.row(0)
+    http.post("/events", json=[{"user": "visitor", "item": "person-5!", "rating": 1}])
+    http.put("/items", json=[{"item": "person-11!", "title": "A secret name"}])
+    http.post(f"/users/{user}/undo", json={"item": item})
+    http.post("/users/person-10!/merge", json={"into": "visitor"})
+    http.delete("/users/person-11!")
+    expected = exported(state).sort("user", "item")
+    assert len(expected.filter(user="visitor")) > 1
+    for model in ("user-knn", "item-knn:k=5"):
+        sf.Matcher(model).fit(likes).save(tmp_path / "matcher")
+        http.reload()
+        assert exported(state).sort("user", "item").equals(expected)
+        assert holders_of("person-11!", state) == holders_of("secret", state) == []
+
+
+def test_the_state_is_never_read_as_part_of_its_source(start, state):
+    with pytest.raises(sf.SimfuseError, match="--state outside"):
+        start(state.parent)

@@ -1,5 +1,6 @@
 """What a server answers from: a model or a matcher, which may have no data yet."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -92,13 +93,17 @@ def warm(served: Served) -> None:
     if len(model.ratings.rated.values) == 0:
         return
     user, item = model.ratings.users[0], model.ratings.items[0]
-    model.recommend(user, why=True)
-    model.recommend(history=[item], variety=0.5)
-    model.recommend(user, kind="again")
-    model.recommend(user, kind="trending")
-    model.predict([(user, item)])
-    model.explain(user, item)
-    model.similar_items(item)
-    model.similar_users(user)
-    if not isinstance(served, Model):
-        served.match(user)
+    logging.disable(logging.WARNING)  # such as that a list is empty, which nobody has asked for
+    try:
+        model.recommend(user, why=True)
+        model.recommend(history=[item], variety=0.5)
+        model.recommend(user, kind="again")
+        model.recommend(user, kind="trending")
+        model.predict([(user, item)])
+        model.explain(user, item)
+        model.similar_items(item)
+        model.similar_users(user)
+        if not isinstance(served, Model):
+            served.match(user)
+    finally:
+        logging.disable(logging.NOTSET)
