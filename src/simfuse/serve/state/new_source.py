@@ -26,6 +26,7 @@ from simfuse.serve.state.served import (
 )
 
 _PAIR = ["user", "item"]
+_MOVED = pl.col("user").ne_missing(pl.col("was_user")) | pl.col("item").ne_missing(pl.col("was_item"))
 
 
 def take_up(state: State, new: Served, fingerprint: str | None, scale: list[float] | None) -> None:
@@ -70,8 +71,15 @@ def _under_log(new: Served, archive: Archive, snapshot: Snapshot) -> tuple[Serve
     if archive.events.is_empty() and archive.tombstones.is_empty():
         return new, archive
     source = model_of(new).current()
-    rows, corrections = _corrected(events_of(source), archive.tombstones, snapshot.head, items_are_users(new))
-    new.apply(corrections)
+    rows = events_of(source)
+    if len(archive.tombstones):
+        tombstones = _with_known_ids(archive.tombstones, rows, snapshot.head)
+        rows = rows.with_columns(was_user="user", was_item="item", at=pl.col("time").fill_null(-float("inf")))
+        rows = followed(_without_unclear(rows, tombstones), tombstones, items_are_users(new))
+        if source.explicit and not source.schema.dated:
+            rows = _without_outranked(rows, archive.events)
+        new.apply(_corrections(rows, tombstones, items_are_users(new)))
+        rows = rows.drop_nulls(_PAIR)
     if len(logged := archive.events):
         so_far = current_ratings(snapshot.served)
         old, rows = _dates_only(events_of(so_far, logged["user"]), so_far), _dates_only(rows, source)
@@ -85,33 +93,33 @@ def _under_log(new: Served, archive: Archive, snapshot: Snapshot) -> tuple[Serve
     return new, archive
 
 
-def _corrected(
-    rows: pl.DataFrame, tombstones: pl.DataFrame, head: Head, as_items: bool
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A source's rows after the deletions, undos and merges, and the changes that make its model so."""
-    if tombstones.is_empty():
-        return rows, CHANGE_SCHEMA.to_frame()
+def _with_known_ids(tombstones: pl.DataFrame, rows: pl.DataFrame, head: Head) -> pl.DataFrame:
+    """An id that neither the source nor a merge names stays hashed, and so matches no row."""
     known = pl.concat([rows["user"].unique(), rows["item"].unique(), tombstones["account"].drop_nulls()])
-    names = {head.hashed(name): name for name in known}
-    tombstones = tombstones.with_columns(pl.col("user", "item").replace(names))
-    rows = rows.with_columns(was_user="user", was_item="item", at=pl.col("time").fill_null(-float("inf")))
-    rows = followed(_without_unclear(rows, tombstones), tombstones, as_items)
+    return tombstones.with_columns(pl.col(*_PAIR).replace({head.hashed(name): name for name in known}))
 
+
+def _corrections(rows: pl.DataFrame, tombstones: pl.DataFrame, as_items: bool) -> pl.DataFrame:
+    """The changes that give a source's model these rows, each of which says whose it was."""
     # A pair that has lost a row is undone, and what is left of it is added again.
-    was_pair = pl.struct("was_user", "was_item")
-    differs = pl.col("user").ne_missing(pl.col("was_user")) | pl.col("item").ne_missing(pl.col("was_item"))
-    undone = rows.filter(differs).select(was_pair).unique().to_series()
-    rows = rows.drop_nulls(_PAIR)
-    again = rows.filter(pl.col("was_user").is_in(undone.struct["was_user"].implode()))
-    again = again.filter(was_pair.is_in(undone.implode()))
-    pairs = undone.struct.rename_fields(_PAIR).struct.unnest()
+    undone, left = rows.filter(_MOVED).select("was_user", "was_item").unique(), rows.drop_nulls(_PAIR)
+    again = left.join(undone, ["was_user", "was_item"], "semi", maintain_order="left")
 
     # Someone of whom nothing is left is forgotten whole, since a matcher also has them in its groups.
-    present = pl.concat([rows[axis].unique() for axis in (_PAIR if as_items else ["user"])])
-    gone = tombstones.filter(pl.col("action") != "undo", pl.col("user").is_in(known.implode()))
-    gone = gone.filter(~pl.col("user").is_in(present.implode())).select("user").unique()
-    pairs = pairs.join(gone, "user", "anti")
-    return rows, pl.concat([_changes("forget", gone), _changes("undo", pairs), _changes("event", again)])
+    gone = tombstones.filter(pl.col("action") != "undo").select("user").unique()
+    gone = gone.filter(pl.col("user").is_in(pl.concat(undone.get_columns()).implode()))
+    for axis in _PAIR if as_items else ["user"]:
+        gone = gone.join(left, left_on="user", right_on=axis, how="anti")
+    pairs = undone.select(user="was_user", item="was_item").join(gone, "user", "anti")
+    return pl.concat([_changes("forget", gone), _changes("undo", pairs), _changes("event", again)])
+
+
+def _without_outranked(rows: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
+    """Without dates, a visitor's rating in a source yields to any that their account has."""
+    rated, pair = pl.col("value").is_not_null(), pl.struct(*_PAIR)
+    own = pl.concat([rows.filter(rated & ~_MOVED).select(pair), logged.filter(rated).select(pair)])
+    outranked = _MOVED & rated & pair.is_in(own.to_series().implode())
+    return rows.with_columns(pl.when(~outranked).then("user"))
 
 
 def _without_unclear(rows: pl.DataFrame, tombstones: pl.DataFrame) -> pl.DataFrame:
