@@ -10,8 +10,8 @@ from simfuse.data.options import ReadOptions
 from simfuse.serve.app import create_app
 from simfuse.serve.live import Live
 from simfuse.serve.prometheus import NUMBERS_PER_WORKER, Metrics
-from simfuse.serve.refits import PROCESSES, refit
 from simfuse.serve.state.folder import owning
+from simfuse.serve.state.refits import PROCESSES, refit
 from tests.samples import EXAMPLES
 
 

@@ -18,9 +18,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import Response
 
 import simfuse as sf
-from simfuse.serve.refits import Job, Refitter
 from simfuse.serve.state import exported
 from simfuse.serve.state.folder import State
+from simfuse.serve.state.refits import Job, Refitter
 from simfuse.serve.state.served import refitted
 from tests import samples
 from tests.serve.harness import Server, holders_of, until

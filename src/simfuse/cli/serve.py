@@ -57,8 +57,8 @@ def serve(
     from simfuse.io.paths import source_files
     from simfuse.runtime.executor import thread_count
     from simfuse.serve import server
-    from simfuse.serve.refits import Job
     from simfuse.serve.state.folder import owning
+    from simfuse.serve.state.refits import Job
 
     source = None if not sources else sources[0] if len(sources) == 1 else sources
     origin = Origin(source, fitting, reading, None if scale is None else _parse_scale(scale))

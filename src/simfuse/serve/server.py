@@ -19,7 +19,7 @@ from simfuse.serve.app import create_app
 from simfuse.serve.guard import is_loopback
 from simfuse.serve.live import Live
 from simfuse.serve.prometheus import NUMBERS_PER_WORKER, Metrics
-from simfuse.serve.refits import PROCESSES, Job, Refitter, start_child
+from simfuse.serve.state.refits import PROCESSES, Job, Refitter, start_child
 
 KEY_VARIABLE = "SIMFUSE_API_KEY"
 
