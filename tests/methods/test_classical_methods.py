@@ -1,8 +1,10 @@
 """Holds the classical methods to tests/reference.py."""
 
+import tracemalloc
 from itertools import product
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -211,3 +213,16 @@ def test_trying_the_nearest_users_first_changes_no_answer(name, monkeypatch):
     monkeypatch.setattr(neighbour_search, "shortlist_length", lambda by_user, _: by_user.height)
     assert model.predict(pairs).equals(quick[0])
     assert model.recommend_all(include_seen=True).equals(quick[1])
+
+
+@pytest.mark.parametrize("name", ["item-knn:keep=9", "user-knn", "sf2", "bias"])
+def test_the_memory_estimate_covers_many_items_with_one_rating_each(name):
+    """A larger `keep` reserves room that is never touched, which tracemalloc would count."""
+    items = np.arange(30_000)
+    ratings = sf.read(pl.DataFrame({"user": items // 10, "item": items, "rating": 1 + items % 7 % 5}))
+    sf.fit(ratings, name)  # compiling takes memory too
+    tracemalloc.start()
+    method = sf.fit(ratings, name).method
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < method.memory(ratings)

@@ -1,5 +1,6 @@
 """The default model's predicted ratings, against slow and obvious versions of their formulas."""
 
+import tracemalloc
 from dataclasses import replace
 from functools import cache
 
@@ -426,3 +427,14 @@ def test_movielens_given_times(public_data):
     scorer = Scorer.fit(LearnedFusion(), split.train)
     found = scorer.estimate(split.histories, split.rows, split.items, split.test.interactions.times)
     assert rmse(found, split) <= 0.883
+
+
+def test_the_memory_estimate_covers_many_items_with_one_rating_each():
+    items = np.arange(200_000)
+    ratings = read(pl.DataFrame({"user": items // 10, "item": items, "rating": 1 + items % 7 % 5}))
+    fitted()  # compiling takes memory too
+    tracemalloc.start()
+    rating.learn(ratings, None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rating.memory(ratings) < 2 * peak

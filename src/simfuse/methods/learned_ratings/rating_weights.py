@@ -28,7 +28,7 @@ from simfuse.methods.learned_ratings.time_effects import (
 from simfuse.runtime.executor import map_blocks
 from simfuse.runtime.jit import Floats, Mask, Offsets, Values, kernel
 
-_NEGLIGIBLE_SHARE = 0.03  # where no more of the ratings are held out, K is not learned again with them
+_NEGLIGIBLE_SHARE = 0.01  # where no more of the ratings are held out, K is not learned again with them
 _COMMON = 0.1  # where this share of pairs has a new user or item, those pairs' biases are weighed too
 _USER_FOLDS = 5
 _PENALTIES = 10.0 ** np.arange(1.5, 4.5, 0.5)

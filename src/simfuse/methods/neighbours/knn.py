@@ -141,7 +141,9 @@ class ItemKNN(_KNN):
         return lists
 
     def memory(self, ratings: Ratings) -> int:
-        return super().memory(ratings) + 16 * len(ratings.items) * min(self.keep, len(ratings.items))
+        items, lengths = len(ratings.items), ratings.cells.lengths()
+        stored = min(items * min(self.keep, items), int(lengths @ lengths))  # two items must share a user
+        return super().memory(ratings) + 16 * stored
 
     def _from_table(
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions
