@@ -82,6 +82,7 @@ def test_conditions(where, test):
         ({"where": ["price<cheap"]}, "a number or a date"),
         ({"max_per": {"brand": 0}}, "whole number from 1"),
         ({"max_per": {"brnad": 1}}, "Did you mean 'brand'"),
+        ({"max_per": 2}, "as in brand=2"),
         ({"variety": 2}, "from 0 to 1"),
         ({"offset": -1}, "whole number from 0"),
         ({"varity": 1}, "Did you mean 'variety'"),

@@ -31,6 +31,7 @@ from simfuse.model.lists.list_options import (
     RankBy,
     Tell,
     Where,
+    as_several,
     checked_length,
 )
 from simfuse.model.lists.listable_items import ListableItems
@@ -355,7 +356,7 @@ class Model(Lifecycle):
         if item is None:
             items = np.arange(len(table), dtype=np.int32)
         else:
-            items = table.locate(item if isinstance(item, list | tuple) else [item], strict)
+            items = table.locate(as_several(item), strict)
         job = similar.plan_neighbours(self.scorer, table, self.available, items[items >= 0], rules, tell)
         frames = (
             result_frames.similar_items_frame(table, job.items[rows], listed, rules.offset)

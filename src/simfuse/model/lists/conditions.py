@@ -12,7 +12,7 @@ import polars as pl
 
 from simfuse.data.ids import id_text, without_point
 from simfuse.errors import did_you_mean
-from simfuse.model.lists.list_options import OptionError, Tell, Where
+from simfuse.model.lists.list_options import OptionError, Tell, Where, as_several
 from simfuse.runtime.jit import Floats, Mask, Positions
 
 _CONDITION = re.compile(r"([^=<>]+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
@@ -35,7 +35,7 @@ def parse_conditions(where: Where) -> Iterator[Condition]:
             yield Condition(str(name), "=", [id_text(value) for value in values])
         return
     alternatives: dict[str, list[str]] = {}
-    for text in [where] if isinstance(where, str) else where:
+    for text in as_several(where):
         if not (parts := _CONDITION.fullmatch(str(text))):
             raise OptionError("where", f"needs a condition such as genres=Comedy or price<=5, not {text!r}.")
         name, sign, value = (part.strip() for part in parts.groups())

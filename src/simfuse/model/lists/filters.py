@@ -25,7 +25,7 @@ def allowed_items(
     """The items that pass `only`, `where` and `exclude`, and the pairs that `exclude` names."""
     allowed, pairs = available, None
     if rules.only is not None:
-        named = named_items(table, rules.only, "only")
+        named = _positions(table, _listed_ids(rules.only), "only")
         allowed = allowed & mask_of(named, len(table))
         if (named < 0).any():
             tell(f"Of the {len(named):,} in {option('only')}, {(named < 0).sum():,} match no item.")
@@ -69,18 +69,17 @@ def mask_of(positions: Positions, size: int) -> Mask:
     return mask[:-1]
 
 
-def named_items(table: ListableItems, source: Any, name: str) -> Positions:
-    """The items of a list, a frame or a file that the option `name` gives, with -1 for an unknown one."""
-    if not _is_plain_list(source):
-        from simfuse.io.query_files import read_ids
-
-        source = read_ids(source, "item").to_list()
-    return _positions(table, source, name)
-
-
 def _is_plain_list(source: Any) -> bool:
     """A request's few ids need none of the readers, which cost more than a list does."""
     return isinstance(source, list | tuple | set) and set(map(type, source)) <= {str, int}
+
+
+def _listed_ids(source: Any) -> Any:
+    if _is_plain_list(source):
+        return source
+    from simfuse.io.query_files import read_ids
+
+    return read_ids(source, "item").to_list()
 
 
 def _exclusions(table: ListableItems, source: Any) -> tuple[pl.Series | None, Positions]:

@@ -3,7 +3,7 @@
 This imports nothing heavy, since `--help` reads it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -55,7 +55,7 @@ class ListRules:
 
     def limits(self) -> dict[str, int]:
         """`max_per`, in whichever form it was given."""
-        given = [self.max_per] if isinstance(self.max_per, str) else self.max_per or ()
+        given = as_several(self.max_per or ())
         pairs = (
             given.items() if isinstance(given, Mapping) else (str(one).partition("=")[::2] for one in given)
         )
@@ -99,6 +99,11 @@ class OptionError(SimfuseError):
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"{option(name)} {problem}")
         self.field = name
+
+
+def as_several(given: Any) -> Any:
+    """One value stands for a list of one."""
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
 
 
 def described(name: str) -> tuple[Any, str]:

@@ -13,7 +13,7 @@ from simfuse.methods import registry
 from simfuse.model.lists import filters
 from simfuse.model.lists.borrowing import plan_borrowing
 from simfuse.model.lists.cutting import Cut, Limit
-from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError, Tell
+from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError, Tell, as_several
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.route import ListJob, cut_of
 from simfuse.model.people import People
@@ -30,9 +30,7 @@ def plan_lists(
         raise OptionError("rank_by", "needs ratings, but this model was fitted on clicks: leave it out.")
     allowed, pairs = filters.allowed_items(table, table.listable(available), options, tell)
     if options.context is not None and options.kind != "new" and not options.include_seen:
-        allowed = allowed & ~filters.mask_of(
-            filters.named_items(table, options.context, "context"), len(table)
-        )
+        allowed = allowed & ~filters.mask_of(table.locate(as_several(options.context)), len(table))
     banned = filters.banned_items(histories, options)
     others = _also_banned(table, people, pairs)
     if others is not None:
@@ -87,6 +85,8 @@ def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
 
 
 def why_no_list(job: ListJob, options: ListOptions) -> str:
+    if len(job.histories) == 0:
+        return "There is no list, since no user was given."
     if job.kind == "again":
         return why_empty(
             options, job.eligible.allowed, "there is no item that they have had and may want again"
