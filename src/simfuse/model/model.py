@@ -353,10 +353,11 @@ class Model(Lifecycle):
     ) -> Iterator[pl.DataFrame]:
         refuse_if_forked()
         table = self.item_table
-        if item is None:
-            items = np.arange(len(table), dtype=np.int32)
-        else:
-            items = table.locate(as_several(item), strict)
+        items = (
+            table.locate(as_several(item), strict)
+            if item is not None
+            else np.arange(len(table), dtype=np.int32)
+        )
         job = similar.plan_neighbours(self.scorer, table, self.available, items[items >= 0], rules, tell)
         frames = (
             result_frames.similar_items_frame(table, job.items[rows], listed, rules.offset)

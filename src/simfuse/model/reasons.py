@@ -9,6 +9,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Target
 from simfuse.methods.results import Kind, Source, Trace
 from simfuse.model.lists import pools
+from simfuse.model.lists.borrowing import new_item_discount
 from simfuse.model.lists.list_options import ListKind, RankBy
 from simfuse.model.lists.listed import Listed
 from simfuse.model.scorer import Scorer
@@ -64,7 +65,10 @@ def borrowed_account(scorer: Scorer, histories: Histories, lenders: Sparse) -> T
     pair, items = np.zeros(len(lenders.columns), np.int32), lenders.columns.astype(np.int32)
     parts = lenders.values * scorer.lender_scores(histories, lenders.columns)[0]
     trace = Trace.of(pair, Kind.BORROWED, parts, item=items, weight=lenders.values)
-    return trace.where(np.argsort(-parts, kind="stable"))
+    discount = Trace.of(pair[:1], Kind.SHRINKAGE, -new_item_discount(scorer))
+    return Trace.join(
+        [trace.where(np.argsort(-parts, kind="stable")), discount.where(discount.contribution < 0)]
+    )
 
 
 def list_reasons(

@@ -7,6 +7,7 @@ import numpy as np
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
 from simfuse.methods.results import Source
+from simfuse.model.lists.borrowing import new_item_discount
 from simfuse.model.lists.list_options import ListOptions
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.planning import aimed
@@ -80,7 +81,7 @@ def _likelihood(
 def _score_block(job: _AudienceJob, block: slice) -> Floats:
     histories = job.histories.take(block)
     if job.lenders is not None:
-        return job.scorer.borrowed_scores(histories, job.lenders)[:, 0]
+        return job.scorer.borrowed_scores(histories, job.lenders)[:, 0] - new_item_discount(job.scorer)
     rows = np.arange(len(histories), dtype=np.int32)
     estimates = job.scorer.scores(histories, rows, np.full(len(rows), job.item, np.int32))
     return np.where(estimates.source == Source.MODEL, estimates.value, np.nan)

@@ -43,6 +43,11 @@ def plan_borrowing(
     )
 
 
+def new_item_discount(scorer: Scorer) -> float:
+    """The bonus for a lender that the person has had orders new items well, but would put them above all others."""
+    return scorer.method.own_lender_bonus / 2
+
+
 def with_new_items(
     scorer: Scorer, histories: Histories, pools: Listed, borrowing: Borrowing, first_row: int
 ) -> Listed:
@@ -60,8 +65,9 @@ def with_new_items(
             banned = borrowing.banned.take(slice(first_row + row, first_row + row + 1))
             new = new[~np.isin(trained + new, banned.columns)]
         if len(new):
-            (scores,) = scorer.borrowed_scores(
-                histories.take(slice(row, row + 1)), borrowing.lenders.take(new)
+            history = histories.take(slice(row, row + 1))
+            (scores,) = scorer.borrowed_scores(history, borrowing.lenders.take(new)) - new_item_discount(
+                scorer
             )
             borrowed = Listed.of(np.array([len(new)]), trained + new, scores, Source.NEW_ITEM)
             pool = pool.merged(borrowed._replace(predictions=np.full(len(new), np.nan)))
