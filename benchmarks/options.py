@@ -15,7 +15,8 @@ from benchmarks.datasets import public
 from benchmarks.markdown import print_tables, seconds
 from tests.serve.harness import Server
 
-CALLS = 400
+CALLS = 600
+CALLS_IN_A_TURN = 50  # over HTTP, where the server's time is counted in steps of 10 ms
 
 
 def options_of(model, random):
@@ -77,17 +78,19 @@ def in_python(model, calls):
 
 
 def over_http(model, calls):
-    times = {}
+    requests = requests_of(model, calls)
+    times = dict.fromkeys(requests, 0.0)
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model.simfuse"))
         with Server(Path(folder, "state"), Path(folder, "model.simfuse")) as server:
-            for name, requests in requests_of(model, calls).items():
-                for fields in requests[:3]:
-                    send(server.http, fields)
-                before = sum(server.process.cpu_times()[:2])
-                for fields in requests:
-                    send(server.http, fields)
-                times[name] = (sum(server.process.cpu_times()[:2]) - before) / calls
+            for fields in requests.values():
+                send(server.http, fields[0])
+            for turn in range(0, calls, CALLS_IN_A_TURN):
+                for name, all_fields in requests.items():
+                    before = sum(server.process.cpu_times()[:2])
+                    for fields in all_fields[turn : turn + CALLS_IN_A_TURN]:
+                        send(server.http, fields)
+                    times[name] += (sum(server.process.cpu_times()[:2]) - before) / calls
     yield from against_plain(times)
 
 

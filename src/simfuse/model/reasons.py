@@ -81,17 +81,19 @@ def list_reasons(
 ) -> Trace:
     """For each entry, the row that speaks most for it."""
     rows, items = listed.rows(), listed.items
-    reasons = Trace.of(np.arange(len(items)), KIND_OF_SOURCE[listed.sources], 0.0, item=items)
     if kind == "again":
-        reasons.kind[:] = Kind.REPEAT
-        return reasons
+        return Trace.of(np.arange(len(items)), Kind.REPEAT, 0.0, item=items)
     (ranked,) = (listed.sources == Source.MODEL).nonzero()
+    quick = None
     if rank_by == "score" and len(ranked):
         quick = scorer.method.strongest(scorer.learned, histories, rows[ranked], items[ranked])
-        if quick is not None:
-            fair = _is_praise(scorer, quick)
-            _put(reasons, ranked, quick if fair.all() else quick.where(fair))
-            ranked = ranked[quick.pair[~fair]]
+    if quick is not None and len(ranked) == len(items) and _is_praise(scorer, quick).all():
+        return quick  # the usual request
+    reasons = Trace.of(np.arange(len(items)), KIND_OF_SOURCE[listed.sources], 0.0, item=items)
+    if quick is not None:
+        fair = _is_praise(scorer, quick)
+        _put(reasons, ranked, quick.where(fair))
+        ranked = ranked[~fair]
     of: Target = "score" if rank_by == "score" else "prediction"
     for block in blocks_of(len(ranked), _PAIRS_AT_ONCE):
         entries = ranked[block]
