@@ -113,6 +113,20 @@ def test_the_password_may_come_from_the_environment(port, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("postgresql://shop:a?b=c@db/shop", "postgresql://shop@db/shop"),
+        ("postgresql://ana@corp:a:b@db:5432/shop?sslmode=require", "postgresql://ana@corp@db:5432/shop"),
+        ("postgresql://db:5432/shop?user=ana@corp&password=a@b", "postgresql://db:5432/shop"),
+        ("postgresql://ana@db:5432/shop?password=a@b", "postgresql://ana@db:5432/shop"),
+        ("orders@2024.csv", "orders@2024.csv"),
+    ],
+)
+def test_an_address_without_its_password(written, shown):
+    assert without_password(written) == shown
+
+
+@pytest.mark.parametrize(
     "query",
     [
         "delete from reviews returning *",

@@ -129,6 +129,7 @@ def test_a_much_repeated_na_is_nobody(either_size):
 def test_a_users_line_gives_the_order_of_their_items(file):
     events, _ = read_events(file("user,items\nana,c,a\nbob,b\nana,b\n"), rows="user")
     assert events.drop("value").rows() == [("ana", "c", 1), ("ana", "a", 2), ("bob", "b", 1), ("ana", "b", 3)]
+    assert size(read(file("milk tea jam\ntea\njam tea\nmilk\n"), rows="basket")) == (4, 3, 7)
     assert size(read([["milk", "tea"], ["tea"]], rows="basket")) == (2, 2, 3)
 
 
@@ -295,6 +296,19 @@ def test_the_first_rows_do_not_decide_that_a_column_is_constant_or_empty(file):
     assert roles(read(file(text))) == "user=1 item=2 rating=3"
     late = "".join(f"{n % 50 if n > 1100 else ''},{n // 3},{n % 31}\n" for n in range(3000))
     assert roles(read(file("user,session,item\n" + late))) == "user=user item=item"
+
+
+def test_a_named_order_is_the_user_only_if_there_is_no_other(file):
+    assert roles(read(file(log("{order},{item}", "bon,sku")), order_col="bon")) == "user=bon item=sku"
+    with_people = file(log("{order},{user},{item}", "bon,fan,sku"))
+    assert roles(read(with_people, order_col="bon")) == "user=fan item=sku order=bon"
+
+
+def test_counts_that_are_mostly_one_are_no_attribute_of_the_item(file):
+    text = "".join(
+        f"{n // 4},{n if n > 20 else n // 2},{40 + n if n % 23 == 22 else 1}\n" for n in range(200)
+    )
+    assert roles(read(file(text))) == "user=1 item=2 rating=3"
 
 
 def test_a_test_file_may_have_one_row_a_user(file):

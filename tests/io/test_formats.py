@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 
 from simfuse import SimfuseError, read
 from simfuse.io import limits
-from simfuse.io.formats import delimited, input_file
+from simfuse.io.formats import collect, delimited, frames, input_file
 
 pytestmark = pytest.mark.usefixtures("either_size")
 
@@ -329,3 +329,10 @@ def test_binary_ids_become_text(file):
     pq.write_table(table, path := file(""))
     expected = [(str(person), "00ff", 1), (str(person), "é", 1)]
     assert rows(path) == rows(table) == rows(table.to_pylist()) == expected
+
+
+def test_a_long_parquet_file_with_a_late_surprise(file, monkeypatch):
+    monkeypatch.setattr(frames, "_BATCH_ROWS", 500)
+    monkeypatch.setattr(collect, "_BATCH_ROWS", 500)
+    frame = pl.DataFrame({"user": [*range(2000), -5, 2**40, *range(2000, 9000)], "item": 1})
+    assert read(file(written(frame.write_parquet))).users.values.equals(frame["user"].sort())

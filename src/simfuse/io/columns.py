@@ -59,7 +59,9 @@ class ColumnChoice:
         if "item" not in self.roles and "title" in self.roles:
             self.roles["item"] = self.roles["title"]
         if "user" not in self.roles and "order" in self.roles:
-            self.roles["user"] = self.roles.pop("order")
+            orders = self._contents(self.roles["order"])
+            if not any(self._contents(at).follows_from(orders, least_repeats=1) for at in self._free):
+                self.roles["user"] = self.roles.pop("order")  # no column can say whose order it is
         if "rating" not in self.roles:
             self._assign("rating", self._hinted_rating())
         self.guessed = [axis for axis in ("user", "item") if axis not in self.roles]
@@ -346,19 +348,24 @@ class ColumnChoice:
                 passed_over = True
         if waiting:
             raise self.doubt("dates are not ids")
-        spare = [self._contents(at) for at in self._free if at > self.roles[self.guessed[-1]]]
-        unlike_stars = any(
-            len(other.distinct) > _FEW_VALUES and not other.holds_stars
-            for other in spare
-            if not other.holds_dates and not other.holds_epochs(recent=True)
-        )
         for axis in self.guessed:
-            ids = self._contents(self.roles[axis])
-            like_stars = ids.holds_stars and (ids.has_fractions or ids.holds_values(_FEW_VALUES))
-            if passed_over and like_stars and axis == "item":
-                raise self.doubt(f"column {self._table.label(self.roles[axis])} may hold ratings")
-            if unlike_stars and (ids.at_most(_FEW_VALUES) or (like_stars and ids.has_fractions)):
-                raise self.doubt(f"column {self._table.label(self.roles[axis])} has too few values for ids")
+            self._refuse_unlikely_ids(self.roles[axis], moved=passed_over and axis == "item")
+
+    def _refuse_unlikely_ids(self, column: int, moved: bool) -> None:
+        """Stars or a few words are not taken for ids while a later column looks more like them."""
+        ids, label = self._contents(column), self._table.label(column)
+        like_stars = ids.holds_stars and (ids.has_fractions or ids.holds_values(_FEW_VALUES))
+        if like_stars and moved:
+            raise self.doubt(f"column {label} may hold ratings")
+        later = [self._contents(at) for at in self._free if at > column]
+        rivals = [
+            one
+            for one in later
+            if len(one.distinct) > _FEW_VALUES and not (one.holds_stars or one.holds_times)
+        ]
+        worded = not re.search(r"\d", "".join(ids.distinct))
+        if rivals and (like_stars or worded) and (ids.has_fractions or ids.at_most(_FEW_VALUES)):
+            raise self.doubt(f"column {label} has too few values for ids")
 
     def _holds_no_ids(self, column: int, later: list[int]) -> bool:
         contents, table = self._contents(column), self._table
@@ -372,10 +379,7 @@ class ColumnChoice:
         if "time" in self.roles or not contents.holds_epochs(recent=True):
             return False
         # Long numeric ids also look like times, so they stay ids if the table reads well without moving them.
-        others = [self._contents(at) for at in self._free if at != column]
-        if any(other.holds_dates for other in others) or any(
-            self._contents(at).holds_epochs(True) for at in later
-        ):
+        if any(self._contents(at).holds_times for at in self._free if at != column):
             return False
         missing = sum(axis not in self.roles for axis in self.guessed)
         if self._contents(later[missing - 1]).holds_stars:

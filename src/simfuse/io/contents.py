@@ -75,6 +75,10 @@ class Contents:
         return any(low * unit <= middle < high * unit for unit in _EPOCH_UNITS)
 
     @property
+    def holds_times(self) -> bool:
+        return self.holds_dates or self.holds_epochs(recent=True)
+
+    @property
     def holds_compact_dates(self) -> bool:
         """Such as 20240315."""
         return bool(self.numbers) and all(19_000_101 <= number < 21_000_101 for number in self.numbers or ())
@@ -137,9 +141,11 @@ class Contents:
 
     def follows_from(self, other: "Contents", least_repeats: int = _LEAST_REPEATS) -> bool:
         """Whether the rows that agree on the other column agree on this one, as on an item's category."""
-        rows = [pair for pair in zip(other.cells, self.cells, strict=True) if all(pair)]
-        keys = {key for key, _ in rows}
-        return len(set(rows)) == len(keys) <= len(rows) - least_repeats
+        pairs = Counter(pair for pair in zip(other.cells, self.cells, strict=True) if all(pair))
+        # Rows often agree on the commonest value by chance, so those repeats show nothing.
+        commonest = [cell for cell, _ in Counter(self.filled).most_common(1)]
+        repeats = sum(rows - 1 for (_, cell), rows in pairs.items() if cell not in commonest)
+        return len(pairs) == len({key for key, _ in pairs}) and repeats >= least_repeats
 
     def mirrors(self, other: "Contents") -> bool:
         """Whether the two are names for the same things."""

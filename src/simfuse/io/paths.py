@@ -10,8 +10,17 @@ from urllib.parse import unquote
 
 from simfuse.errors import SimfuseError, did_you_mean
 
-# The password runs to the last `@` that is not in a parameter, since people leave its own marks unescaped.
-_ADDRESS = re.compile(r"(?s)([A-Za-z][\w+.-]+://)(?:([^:/]*)(?::(.*?))?@)?([^@]*?)(\?\w+=.*)?")
+# People leave marks such as `@` and `/` unescaped in a password, so it runs to the last `@` before the parameters.
+_ADDRESS = re.compile(
+    r"""(?sx)
+    ([A-Za-z][\w+.-]+://)
+    (?:
+        (?! [^@:?]* (?::\d+)? (?:/[^@?]*)? \?\w+= )  # unless a host and parameters come first
+        ([^:/]*?) (?::(.*?))? @                     # the user and the password
+    )?
+    ([^@]*?) (\?\w+=.*)?                            # the host with the database, and the parameters
+    """
+)
 SQLITE_START = b"SQLite format 3\0"
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 

@@ -9,7 +9,6 @@ import polars as pl
 from simfuse.data import column_names
 from simfuse.data.column_names import key
 from simfuse.data.ids import as_ids
-from simfuse.data.options import ReadOptions
 from simfuse.data.ratings import Ratings
 from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError
@@ -21,12 +20,12 @@ from simfuse.io.values import counted, parse_times, text_column
 _CELLS_TRIED = 200  # of each column of a history
 
 
-def read_pairs(source: Any, trained: Schema | ReadOptions | None = None) -> pl.DataFrame:
+def read_pairs(source: Any, schema: Schema | None = None) -> pl.DataFrame:
     """`user` and `item`, a row for each row of the source, and `time` if it has one.
 
     The columns may have their names in the training data.
     """
-    schema = _schema(trained)
+    schema = schema or Schema()
     table = Table(source, expected=schema.columns.values())
     if table.empty:
         return pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64})
@@ -57,9 +56,9 @@ def read_ids(source: Any, axis: Literal["user", "item"]) -> pl.Series:
     return _ids(table, {axis: table.columns[0] if column is None else column})[axis]
 
 
-def read_exclusions(source: Any, trained: Schema | ReadOptions | None = None) -> pl.DataFrame:
+def read_exclusions(source: Any, schema: Schema | None = None) -> pl.DataFrame:
     """A column `item`, and before it `user` if the source holds pairs."""
-    schema = _schema(trained)
+    schema = schema or Schema()
     if _is_list(source) and not isinstance(source, pl.Series):
         source = _values(source)
     if _is_list(source) and not any(isinstance(one, tuple | list | Mapping) for one in source[:1]):
@@ -248,7 +247,3 @@ def _ids(table: Table, columns: dict[str, int], *others: pl.Series) -> pl.DataFr
             raise table.error(gaps.arg_true()[0], column, f"the {role} is empty.")
     ids = [as_ids(column).alias(column.name) for column in frame.filter(~blank)]
     return pl.DataFrame([*ids, *(column.filter(~blank) for column in others)])
-
-
-def _schema(trained: Schema | ReadOptions | None) -> Schema:  # TEMPORARY
-    return trained if isinstance(trained, Schema) else Schema.of(trained or ReadOptions())

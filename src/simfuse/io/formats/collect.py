@@ -30,7 +30,7 @@ def collect(batches: Iterator[pl.DataFrame], kinds: CellKinds) -> dict[int, Code
     batch = next(batches, None)
     if batch is None:
         return {column: Coded(pl.Series(dtype=pl.String)) for column in kinds}
-    if len(batch) < _FEW_ROWS:
+    if len(batch) < min(_FEW_ROWS, _BATCH_ROWS):  # a short batch is the last
         return dict(zip(kinds, map(Coded, batch), strict=True))
     columns = [_Column(kind) for kind in kinds.values()]
     with ThreadPoolExecutor(1) as reader:

@@ -331,7 +331,7 @@ def _find_separator(start: str, is_list: bool) -> str:
         if len(set(map(len, words))) == 1 and len(words[0]) > 1:
             # In a list, spaces are more likely inside titles.
             return "," if is_list and not all(row[0].isdigit() and row[1].isdigit() for row in words) else " "
-        spaced = not is_list and any(len(row) > 1 and all(map(_has_digit, row)) for row in words)
+        spaced = not is_list and any(len(row) > 1 for row in words)
         return rare[0] if rare else " " if spaced else ","
     # A mark that the first line lacks is inside cells, such as those that list items.
     common = [mark for mark in common if all(mark in line for line in lines)] or common
@@ -341,7 +341,3 @@ def _find_separator(start: str, is_list: bool) -> str:
 
     dialect = clevercsv.Detector().detect("\n".join(line[:2000] for line in lines[:40]), delimiters=common)
     return str(dialect.delimiter) if dialect and dialect.delimiter in common else common[0]
-
-
-def _has_digit(word: str) -> bool:
-    return any(map(str.isdigit, word))

@@ -22,7 +22,7 @@ def is_json(source: InputFile) -> bool:
 
 def read_json(source: InputFile) -> pl.DataFrame:
     """Every field as text, so that a long id is not rounded and 42 may sit beside "a42"."""
-    if re.match(rb"\s*\{.*\}\s*\n\s*\{", b"".join(islice(source.decoded(), 3))):
+    if re.match(rb"\s*\{.*\}[ \t]*[\r\n]\s*\{", b"".join(islice(source.decoded(), 3))):
         return _from_lines(source)
     document = _parse(source.name, b"".join(source.decoded()), 1)
     return from_rows(document if isinstance(document, list) else _records_in(document, source.name))
