@@ -306,7 +306,7 @@ def test_a_named_order_is_the_user_only_if_there_is_no_other(file):
 
 def test_counts_that_are_mostly_one_are_no_attribute_of_the_item(file):
     text = "".join(
-        f"{n // 4},{n if n > 20 else n // 2},{40 + n if n % 23 == 22 else 1}\n" for n in range(200)
+        f"{n // 4},{n if n > 20 else n % 10},{40 + n if n % 23 == 22 else 1}\n" for n in range(200)
     )
     assert roles(read(file(text))) == "user=1 item=2 rating=3"
 

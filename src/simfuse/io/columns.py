@@ -406,9 +406,7 @@ class ColumnChoice:
         ]
         weaknesses: list[Callable[[int], bool]] = [
             lambda at: 2 * self._contents(at).filled_share < 1,
-            lambda at: (
-                not self._contents(at).holds_dates and not self._contents(at).holds_epochs(recent=True)
-            ),
+            lambda at: not self._contents(at).holds_times,
             lambda at: not self._words(at) & column_names.EVENT_TIMES,
         ]
         for is_weak in weaknesses:

@@ -240,8 +240,13 @@ def _from_dates(text: pl.Series, order: str | None, complain: Complain) -> pl.Se
     readings = [_in_layouts(text.set(~short, None), (orders[one],)) for one in ([order] if order else orders)]
     best, other = min(readings, key=pl.Series.null_count), readings[-1]
     if best is not other and best.null_count() == other.null_count() and (swapped := best != other).any():
-        advice = f"give {option('date_order', 'dmy')} or {option('date_order', 'mdy')}."
-        raise complain(swapped.arg_true()[0], f"could have its day or its month first; {advice}")
+        advice = (
+            f"give {option('date_order', 'dmy')} or {option('date_order', 'mdy')} when the data is first read"
+        )
+        raise complain(
+            swapped.arg_true()[0],
+            f"could have its day or its month first; {advice}, or write the year first.",
+        )
     return times.fill_null(best)
 
 
