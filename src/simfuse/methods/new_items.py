@@ -72,7 +72,7 @@ class _Vocabulary:
         """Whether more than this share of the trained items are now described otherwise."""
         if attributes.columns != self.attributes.columns:
             return True
-        return np.mean(_fingerprints(attributes) != _fingerprints(self.attributes)) > tolerance
+        return float(np.mean(_fingerprints(attributes) != _fingerprints(self.attributes))) > tolerance
 
 
 @dataclass(frozen=True, eq=False)

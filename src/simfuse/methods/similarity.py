@@ -54,15 +54,10 @@ class Similarity:
         kind, centring = self._reading(space["explicit"])
         centred = centring or kind == product_kernel.SHARED_PEARSON
         above = max(self.min_similarity, _CENTRING_RESIDUE if centred else 0.0)
-        return Product(
-            _left_side(profiles, space["feature_centres"], kind, centring),
-            Side(space["index"], space["scale"]),
-            Formula(
-                kind, float(self.shrinkage), self.min_overlap, float(above), _NOISY_BITS if centring else 0
-            ),
-            own,
-            hidden,
-        )
+        noisy_bits = _NOISY_BITS if centring else 0
+        formula = Formula(kind, float(self.shrinkage), self.min_overlap, float(above), noisy_bits)
+        left = _left_side(profiles, space["feature_centres"], kind, centring)
+        return Product(left, Side(space["index"], space["scale"]), formula, own, hidden)
 
     def _reading(self, explicit: bool) -> tuple[int, str]:
         """The product's formula, and whose means are taken off first: "own", "other" or none."""

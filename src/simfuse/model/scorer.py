@@ -176,7 +176,8 @@ class Scorer:
     def _item_space(self, ratings: Ratings) -> ItemSpace:
         """Made when it is first wanted, and kept."""
         if not self._made_space:
-            self._made_space.append(self.method.item_space(self.learned, ratings))
+            method = self.method if len(ratings.rated.values) else Method()  # `unlearned`
+            self._made_space.append(method.item_space(self.learned, ratings))
         return self._made_space[0]
 
     def _fall_back(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:

@@ -11,7 +11,7 @@ from simfuse.methods.learned_ratings.neighbour_votes import count_votes
 from simfuse.methods.learned_ratings.pair_batch import PairBatch
 from simfuse.methods.learned_ratings.residuals import Residuals, residuals_of
 from simfuse.methods.neighbours.vote_sums import ITEM_TERM, SUPPORT, TERMS, TOTAL, USER_TERM
-from simfuse.runtime.jit import Floats, Offsets, kernel
+from simfuse.runtime.jit import Floats, Offsets, Positions, kernel
 
 # The signals, which are weighed and added to `bias`. The votes are in the order of the paper's terms.
 OFFSET, USER_BIAS, ITEM_BIAS, CONSENSUS, USER_VOTES, ITEM_VOTES, BOTH_VOTES, JOINT = SIGNALS = range(8)
@@ -40,7 +40,7 @@ class RatingEvidence(NamedTuple):
 
 class _ItemFacts(NamedTuple):
     facts: Floats  # a row for each item: bias, count, spread and consensus
-    slots: Any
+    slots: Positions
     mean: float
     unit: float
 

@@ -84,7 +84,9 @@ def count_votes(tables: Learned, batch: PairBatch, residuals: Sparse) -> tuple[F
         blank[users + items :],
         zeros(items, np.uint32),
         np.empty(longest, np.float32),
-        *np.empty((3, longest), np.uint32),
+        np.empty(longest, np.uint32),
+        np.empty(longest, np.uint32),
+        np.empty(longest, np.uint32),
         key_buffer(max(SIMILAR_USERS, SIMILAR_ITEMS)),
     )
     voters = Voters(

@@ -78,7 +78,7 @@ def _batch(learned: Learned, histories: Histories, rows: Positions, items: Posit
         fading = from_latest(rated, fading)
     starts = pair_starts(rows, len(histories))
     return PairBatch(
-        rated, fading, histories.own, histories.hidden, starts, np.require(items, np.int32, "CW")
+        rated, fading, histories.own, histories.hidden, starts, np.require(items, np.int32, ["C", "W"])
     )
 
 

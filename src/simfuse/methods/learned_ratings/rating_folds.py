@@ -104,4 +104,5 @@ def _cut_histories(
     firsts = (uniform(hashes[again], _CUT_START) * available).astype(np.int64)
     history = np.repeat(np.arange(len(again)), lengths)
     steps = np.arange(len(history)) - starts_of(lengths)[history]
-    return again, lengths, shuffled[starts[rows[history]] + (firsts[history] + steps) % available[history]]
+    places = (firsts[history] + steps) % available[history]
+    return again, lengths, shuffled[starts[rows[history]] + places.astype(np.int64)]

@@ -86,6 +86,6 @@ def _votes(learned: Learned, batch: PairBatch, residuals: Sparse, worths: Floats
     weights = shared_out(BOTH_VOTES, (user_weights * searched)[ranks] * per_item[theirs.columns])
     yield rows(Kind.SIMILAR_BOTH, weights, their_z, user=raters, item=theirs.columns, rating=theirs.values)
 
-    for places, weights in joint.joint_weights(learned, history.columns, batch.fading, target):
-        items, ratings = history.columns[places], history.values[places]
-        yield rows(Kind.JOINT, worths[JOINT] * weights, residuals.values[places], item=items, rating=ratings)
+    for chunk, weights in joint.joint_weights(learned, history.columns, batch.fading, target):
+        items, ratings = history.columns[chunk], history.values[chunk]
+        yield rows(Kind.JOINT, worths[JOINT] * weights, residuals.values[chunk], item=items, rating=ratings)

@@ -17,7 +17,7 @@ from simfuse.methods.learned_ratings.evidence import (
 )
 from simfuse.methods.learned_ratings.head_table import HeadTable
 from simfuse.methods.learned_ratings.pair_batch import Block, PairBatch
-from simfuse.methods.learned_ratings.rating_folds import RatingFold, held_out_folds
+from simfuse.methods.learned_ratings.rating_folds import Hashes, RatingFold, held_out_folds
 from simfuse.methods.learned_ratings.rating_tables import Shuffles, learn_tables
 from simfuse.methods.learned_ratings.time_effects import (
     TIME_SCALES,
@@ -135,7 +135,7 @@ def _nearby(ratings: Ratings, tables: Learned, fold: RatingFold) -> Floats:
     return nearby_residuals(tables, whole_histories, times[~held], times[held])
 
 
-def _regress(evidence: RatingEvidence, targets: _Targets, fold_of_pair: Offsets) -> tuple[Floats, Floats]:
+def _regress(evidence: RatingEvidence, targets: _Targets, fold_of_pair: Hashes) -> tuple[Floats, Floats]:
     """Ridge regression on every signal times every gate, and its errors on users that it did not see.
 
     The weights are zero, which leaves `bias`, unless they help those users by more than chance would.

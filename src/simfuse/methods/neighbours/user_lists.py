@@ -60,7 +60,7 @@ def lists_from_users(
             for entry in span(by_user.starts, user):  # no branch, as it could not be predicted
                 counted[cast] = entry
                 cast += np.uint64(votes[by_user.columns[entry]] < scoring.k)
-            missing_votes -= np.int64(cast)
+            missing_votes -= int(np.int64(cast))
             for place in range(cast):
                 vote = np.uint64(counted[place])
                 item = by_user.columns[vote]

@@ -19,7 +19,7 @@ from simfuse.methods.base import Learned
 from simfuse.methods.learned_ratings.head_table import LARGEST_K, SHRINKAGE, TABLE_STEP, HeadTable, compiled_k
 from simfuse.methods.similar_items.user_index import SAMPLED_USERS, UserIndex, is_indexed_whole, shuffled
 from simfuse.runtime.executor import blocks_of
-from simfuse.runtime.jit import Mask, Positions, Values, kernel
+from simfuse.runtime.jit import Indices, Mask, Positions, Values, kernel
 from simfuse.runtime.scratch import zeros
 
 _DAMPING = 3.0  # users of the usual weight, added to an item's norm so that a rare item is no perfect match
@@ -34,7 +34,7 @@ class Cooccurrence(NamedTuple):
     """Users, or orders in their place, and what weighs the items that they have together."""
 
     by_user: Sparse
-    index: UserIndex
+    by_item: UserIndex
     user_weights: Values
     overlap_scales: Values  # one over each item's norm
     # The rest turns a rating into a residual, and is empty on clicks.
@@ -50,7 +50,7 @@ def learn(ratings: Ratings, rating_tables: Learned | None) -> Learned:
     learned: Learned = {}
     if rating_tables is not None and len(ratings.rated.values):
         learned["users"] = _from_ratings(ratings.rated, order, rating_tables)
-        head_counts = learned["users"]["index"]["counts"][rating_tables["head"]]
+        head_counts = learned["users"]["by_item"]["counts"][rating_tables["head"]]
         if head_counts.sum() >= _LEAST_HEAD_SHARE * len(ratings.rated.values):
             learned |= {name: rating_tables[name] for name in ("head", "slots", "table")}
             learned["tastes"] = _broad_tastes(rating_tables["table"])
@@ -97,22 +97,23 @@ def _from_choices(by_user: Sparse, index: UserIndex) -> Learned:
     nothing = np.empty(0, np.float32)
     return {
         "by_user": by_user,
-        "index": index._asdict(),
+        "by_item": index._asdict(),
         "user_weights": weights.astype(np.float32),
         "overlap_scales": ((totals + _DAMPING) ** -0.5).astype(np.float32),
         **dict.fromkeys(("user_centres", "user_scales", "item_biases", "agreement_scales"), nothing),
     }
 
 
-def _from_ratings(rated: Sparse, order: Positions, tables: Learned) -> Learned:
+def _from_ratings(rated: Sparse, order: Indices, tables: Learned) -> Learned:
     if is_indexed_whole(rated):
         index = UserIndex.of(rated, order)
     else:  # the rating model holds the same sample
-        index = UserIndex(*tables["by_item"][:2], rated.column_counts(), rated.height)
+        sample = tables["by_item"]
+        index = UserIndex(sample.starts, sample.columns, rated.column_counts(), rated.height)
     _, counts, spreads, _ = tables["item_facts"][:-1].T
     return {
         "by_user": rated,
-        "index": index._asdict(),
+        "by_item": index._asdict(),
         "user_weights": tables["trust"],
         "overlap_scales": ((counts + _DAMPING) ** -0.5).astype(np.float32),
         "user_centres": tables["user_centres"],
@@ -131,14 +132,14 @@ class LearnedItems:
     @classmethod
     def of(cls, learned: Learned) -> "LearnedItems":
         def restored(part: Learned) -> Cooccurrence:
-            return Cooccurrence(**part | {"index": UserIndex(**part["index"])})
+            return Cooccurrence(**part)._replace(by_item=UserIndex(**part["by_item"]))
 
         orders = restored(learned["orders"]) if "orders" in learned else None
         return cls(learned, restored(learned["users"]), orders)
 
     @property
     def index(self) -> UserIndex:
-        return self.users.index
+        return self.users.by_item
 
     def nearest(self, items: Positions, allowed: Mask, n: int) -> Nearest:
         lists, sums = empty_lists(len(items), n), zeros(2 * len(allowed))
@@ -153,7 +154,7 @@ class LearnedItems:
         found = Sparse(
             starts_of(lists.lengths), neighbours, lists.scores[filled].astype(np.float32), len(allowed)
         )
-        index = (self.orders or self.users).index
+        index = (self.orders or self.users).by_item
         return Nearest(found, index.overlaps(items.repeat(lists.lengths), lists.items[filled]))
 
 
@@ -181,14 +182,14 @@ def _lists_from_table(
 
 
 @kernel
-def _extend_lists(source: Cooccurrence, items: Positions, allowed: Mask, sums: Values, lists: Lists) -> None:
+def _extend_lists(known: Cooccurrence, items: Positions, allowed: Mask, sums: Values, lists: Lists) -> None:
     """Add to each short list the items that go with its item, scored no higher than those that it has.
 
     `sums` is two zeros for each item: for the weight of the shared users, and for their agreement.
     """
-    by_user, index, n = source.by_user, source.index, lists.items.shape[1]
+    by_user, index, n = known.by_user, known.by_item, lists.items.shape[1]
     touched, scores = np.empty(by_user.width + 1, np.uint32), np.empty(by_user.width, np.float32)
-    keys, rated = key_buffer(n), len(source.item_biases) > 0
+    keys, rated = key_buffer(n), len(known.item_biases) > 0
     for row in range(len(items)):
         item, length = items[row], lists.lengths[row]
         if length == n:
@@ -197,24 +198,22 @@ def _extend_lists(source: Cooccurrence, items: Positions, allowed: Mask, sums: V
         sampled = min(index.starts[item + 1] - first, SAMPLED_USERS)
         count = np.uint64(0)
         for user in index.users[first : first + sampled]:
-            weight = np.float32(source.user_weights[user] * index.counts[item] / sampled)
+            weight = np.float32(known.user_weights[user] * index.counts[item] / sampled)
             for entry in span(by_user.starts, user):
                 other = by_user.columns[entry]
                 touched[count] = other
                 count += np.uint64(sums[2 * other] == 0)
                 sums[2 * other] += weight
             if rated:
-                _add_agreements(source, user, item, weight, sums)
+                _add_agreements(known, user, item, weight, sums)
         sums[2 * item] = 0
         for place in range(length):
             sums[2 * lists.items[row, place]] = 0
         for place in range(count):
             other = touched[place]
-            score = sums[2 * other] * source.overlap_scales[item] * source.overlap_scales[other]
+            score = sums[2 * other] * known.overlap_scales[item] * known.overlap_scales[other]
             if rated and score > 0:
-                agreement = (
-                    sums[2 * other + 1] * source.agreement_scales[item] * source.agreement_scales[other]
-                )
+                agreement = sums[2 * other + 1] * known.agreement_scales[item] * known.agreement_scales[other]
                 score = compiled_k(agreement, score) / LARGEST_K
             scores[place] = score if allowed[other] else 0
             sums[2 * other] = sums[2 * other + 1] = 0
@@ -227,14 +226,16 @@ def _extend_lists(source: Cooccurrence, items: Positions, allowed: Mask, sums: V
 
 
 @kernel
-def _add_agreements(source: Cooccurrence, user: np.uint32, item: int, weight: float, sums: Values) -> None:
+def _add_agreements(
+    known: Cooccurrence, user: np.uint32, item: int, weight: np.float32, sums: Values
+) -> None:
     """Add the user's residual on `item` times their residual on each of their items."""
-    by_user, centre = source.by_user, source.user_centres[user]
+    by_user, centre = known.by_user, known.user_centres[user]
     rating = np.float32(0)
     for entry in span(by_user.starts, user):
         rating += by_user.values[entry] * (by_user.columns[entry] == item)
-    scale = source.user_scales[user]
-    vote = np.float32(weight * ((rating - centre - source.item_biases[item]) * scale) * scale)
+    scale = known.user_scales[user]
+    vote = np.float32(weight * ((rating - centre - known.item_biases[item]) * scale) * scale)
     for entry in span(by_user.starts, user):
         other = by_user.columns[entry]
-        sums[2 * other + 1] += vote * (by_user.values[entry] - centre - source.item_biases[other])
+        sums[2 * other + 1] += vote * (by_user.values[entry] - centre - known.item_biases[other])

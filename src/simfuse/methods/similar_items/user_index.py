@@ -101,8 +101,8 @@ def _pool_cosines(index: UserIndex, pools: Positions, bit_of: Indices, cosines: 
                     met[users_met] = user
                     users_met += 1
                     bit_of[user] = users_met
-                word, bit = divmod(np.uint64(bit_of[user]), np.uint64(_WORD_BITS))
-                bits[place, word] |= np.int64(1) << np.int64(bit)
+                own_word, bit = divmod(np.uint64(bit_of[user]), np.uint64(_WORD_BITS))
+                bits[place, own_word] |= np.int64(1) << np.int64(bit)
             words = np.uint64(users_met // _WORD_BITS + 1)
             for other in range(place + 1):
                 shared = 0
