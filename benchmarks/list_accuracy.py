@@ -21,7 +21,8 @@ from simfuse.arrays.top_lists import Eligible
 from simfuse.data.ratings import Ratings
 from simfuse.measures.metrics import list_metrics
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
-from simfuse.methods.learned_lists import fuse, ranking, ranking_tables, ranking_weights
+from simfuse.methods.learned_lists import ranking
+from simfuse.methods.learned_lists.signals import joint_weights, together
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_of, map_blocks
 
@@ -63,30 +64,33 @@ def peers() -> Rows:
         yield row
 
 
-def sources() -> Rows:
-    """Recall / nDCG at 20 as the sources are added, with the weights learned afresh each time."""
-    moments = ranking_weights._moments
-    for last, step in enumerate(["popular + items", "+ users", "+ both", "+ joint"]):
-        used = np.isin(np.arange(len(fuse.SOURCES) + 1), [*range(last + 1), fuse.POPULAR, len(fuse.SOURCES)])
-        with (
-            patch.object(ranking_weights, "USUAL_WEIGHTS", ranking_weights.USUAL_WEIGHTS * used[:-1]),
-            patch.object(
-                ranking_weights, "_moments", lambda *a, used=used: moments(*a) * np.outer(used, used)
-            ),
-        ):
-            yield {"sources": step} | {name: both(quality(holdout(name))) for name in FIXED_SPLITS}
+def liking() -> Rows:
+    """On ml-1m's ratings: nDCG at 20 on the 4s and 5s, and the share of the top-10 hits that were rated 1 or 2."""
+    split = holdout("ml-1m ratings")
+    test = sf.read(Path(os.environ["SIMFUSE_DATA"]) / "ml-1m/test.csv.gz").to_events()
+    hits = sf.fit(split.train).recommend_all(10).join(test, on=["user", "item"])
+    yield {"nDCG": quality(split)[1], "rated 1 or 2": float((hits["value"] <= 2).mean())}
+
+
+def signals() -> Rows:
+    """Recall / nDCG at 20 as the signals are added, with the weights learned afresh each time."""
+    added = ["cosine", "conditional", "joint"]
+    for place, name in enumerate(added):
+        used = [signal for signal in ranking.SIGNALS if signal.name not in added[place + 1 :]]
+        with patch.object(ranking, "SIGNALS", used):
+            yield {"popular +": name} | {data: both(quality(holdout(data))) for data in FIXED_SPLITS}
 
 
 def bounds() -> Rows:
     """Recall / nDCG at 20 with each bound lifted or tightened."""
-    for name, value in [
-        ("ITEMS_OF_A_USER", 10**6),
-        ("ITEMS_OF_A_USER", 200),
-        ("USERS_OF_AN_ITEM", 10**6),
-        ("USERS_OF_AN_ITEM", 100),
-        ("LARGEST_HEAD", 1024),
+    for module, name, value in [
+        (together, "ITEMS_OF_A_USER", 10**6),
+        (together, "ITEMS_OF_A_USER", 200),
+        (together, "USERS_OF_AN_ITEM", 10**6),
+        (together, "USERS_OF_AN_ITEM", 100),
+        (joint_weights, "LARGEST_HEAD", 1024),
     ]:
-        with patch.object(ranking_tables, name, value):
+        with patch.object(module, name, value):
             found = {data: both(quality(holdout(data))) for data in ("ml-1m", "gowalla")}
         yield {"bound": f"{name} = {value}"} | found
 
@@ -210,4 +214,4 @@ def both(numbers) -> str:
 
 
 if __name__ == "__main__":
-    print_tables(peers, sources, bounds, histories, small, bots)
+    print_tables(peers, liking, signals, bounds, histories, small, bots)

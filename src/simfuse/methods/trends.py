@@ -4,11 +4,12 @@ import numpy as np
 
 from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
-from simfuse.runtime.jit import Floats
+from simfuse.runtime.jit import Floats, Indices
 
 _HALF_LIFE = 0.05  # of all events
 _MOMENTS = 2048
 _NEARLY_ALL = 0.9
+_FEWEST_TO_TELL, _LEAST_LIFT = 2000, 1.1  # events, and a ratio
 
 
 def trending_shares(interactions: Interactions, half_life: float = _HALF_LIFE) -> Floats:
@@ -41,7 +42,8 @@ def moments_of(ratings: Ratings) -> Floats:
 def share_a_clock(ratings: Ratings) -> bool:
     """Whether one user's times can be compared with another's, which a trend needs.
 
-    Dates can. A mere order cannot if it starts afresh for each user, or numbers the rows of one user after another.
+    Dates can. A mere order cannot if it starts afresh for each user. If it numbers one user's rows after
+    another's, the file may be sorted by time or by user, and only the data can tell.
     """
     events, times = ratings.interactions.events, ratings.interactions.times
     if times is None or not np.isfinite(times).any():
@@ -53,9 +55,24 @@ def share_a_clock(ratings: Ratings) -> bool:
     first, last = np.sort(first[last > first]), np.sort(last[last > first])
     if len(first) < 2:
         return True
-    starting_afresh = np.mean(first == first[0])
-    one_after_another = np.mean(last[:-1] < first[1:])
-    return bool(max(starting_afresh, one_after_another) < _NEARLY_ALL)
+    if np.mean(first == first[0]) >= _NEARLY_ALL:
+        return False
+    one_after_another = np.mean(last[:-1] < first[1:]) >= _NEARLY_ALL
+    return not one_after_another or _trends_last(events.columns, times, events.width)
+
+
+def _trends_last(items: Indices, times: Floats, width: int) -> bool:
+    """Whether what stood out in the second-last tenth of the events also stands out in the last."""
+    start, end = np.nanquantile(times, [0.8, 0.9])
+    before, lately = (
+        np.bincount(items[marked], minlength=width)
+        for marked in (times <= end, (start < times) & (times <= end))
+    )
+    last = items[times > end]
+    last = last[before[last] > 0]
+    if len(last) < _FEWEST_TO_TELL:
+        return False
+    return bool(np.mean(lately[last] / before[last]) > _LEAST_LIFT * lately.sum() / before.sum())
 
 
 def _moments(times: Floats) -> Floats:

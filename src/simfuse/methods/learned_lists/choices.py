@@ -20,8 +20,10 @@ from simfuse.runtime.jit import Floats, Mask, Offsets, Positions, Values
 # What a step counts for, from the latest one back. Each ends with the 0 that all older steps get.
 LATEST = np.array([1, 0], np.float32)
 RECENT = np.append(0.75 ** np.arange(14), 0).astype(np.float32)
+EARLIER = np.append(0, RECENT).astype(np.float32)
 LATELY = np.append(0.93 ** np.arange(50), 0).astype(np.float32)
 
+_PAUSE_SECONDS = 3600
 _TINY = 1e-30
 
 
@@ -32,6 +34,7 @@ class Events(NamedTuple):
     cells: Offsets  # each event's place among the cells
     firsts: Offsets  # each cell's first event
     times: Floats  # minus infinity where there is none
+    step: Offsets  # numbered through the whole batch, each person's oldest first
     steps_back: Offsets  # 0 in a person's latest step
     steps: Offsets  # how many steps each person has
 
@@ -75,7 +78,7 @@ class Choices:
 
     @cached_property
     def whole(self) -> Values:
-        """The view of a history that ignores time. Like the next three, it sums to 1 for each person."""
+        """The view of a history that ignores time. Like the next four, it sums to 1 for each person."""
         return self._shares(self.liked)
 
     @cached_property
@@ -87,6 +90,11 @@ class Choices:
     def recent(self) -> Values:
         """Mostly the last few steps."""
         return self._view(RECENT)
+
+    @cached_property
+    def earlier(self) -> Values:
+        """Mostly the few steps before the latest."""
+        return self._view(EARLIER)
 
     @cached_property
     def lately(self) -> Values:
@@ -102,8 +110,31 @@ class Choices:
             counted = counted_events(self.interactions)
             rows, items, times = rows[counted], items[counted], times[counted]
         new_cell = _changes(rows) | _changes(items)
-        steps_back, steps = steps_of(rows, times, len(self))
-        return Events(rows, new_cell.cumsum() - 1, new_cell.nonzero()[0], times, steps_back, steps)
+        step, steps = steps_of(rows, times, len(self))
+        steps_back = (steps.cumsum() - 1)[rows] - step
+        return Events(rows, new_cell.cumsum() - 1, new_cell.nonzero()[0], times, step, steps_back, steps)
+
+    @cached_property
+    def pauses(self) -> Mask:
+        """Marks the steps that come more than an hour after the one before."""
+        step_times = np.empty(self.events.steps.sum())
+        step_times[self.events.step] = self.events.times
+        paused = np.zeros(len(step_times), bool)
+        np.greater(step_times[1:], step_times[:-1] + _PAUSE_SECONDS, out=paused[1:])
+        return paused
+
+    @cached_property
+    def positions(self) -> Offsets:
+        """For each step, a number that grows by 1, and by more over a pause. Decays go by these."""
+        if not self.scale["pause_steps"]:
+            return np.arange(self.events.steps.sum())
+        return np.asarray((1 + self.scale["pause_steps"] * self.pauses).cumsum())
+
+    @cached_property
+    def distances(self) -> Offsets:
+        """How far each event's position is before its person's latest."""
+        events = self.events
+        return self.positions[events.step + events.steps_back] - self.positions[events.step]
 
     @cached_property
     def counts(self) -> Offsets:
@@ -122,11 +153,10 @@ class Choices:
     def _step_shares(self) -> Floats:
         """Each event's part of its step, so that one large order does not drown out the steps around it."""
         events = self.events
-        step = (events.steps.cumsum() - 1)[events.rows] - events.steps_back
-        return np.asarray(self.liked[events.cells] / np.bincount(step)[step])
+        return np.asarray(self.liked[events.cells] / np.bincount(events.step)[events.step])
 
     def _view(self, decay: Values) -> Values:
-        return self._shares(self.summed(self._step_shares * decay.take(self.events.steps_back, mode="clip")))
+        return self._shares(self.summed(self._step_shares * decay.take(self.distances, mode="clip")))
 
     def _shares(self, values: NDArray[Any]) -> Values:
         return np.asarray(values / (self.totals(values) + _TINY)[self.rows], np.float32)
@@ -141,15 +171,15 @@ def counted_events(interactions: Interactions) -> Mask:
 
 
 def steps_of(rows: Positions, times: Floats, people: int) -> tuple[Offsets, Offsets]:
-    """How many steps each event is before its person's latest, and how many steps each person has."""
+    """Each event's step, and how many steps each person has."""
     order = times.argsort()
     if people > 1:
         order = order[group(rows[order], people)[1]]
     new_step = _changes(rows) | _changes(times[order])  # `rows` ascend, so the order leaves them as they are
     steps = np.bincount(rows[new_step], minlength=people)
-    steps_back = np.empty(len(rows), np.int64)
-    steps_back[order] = steps.cumsum()[rows] - new_step.cumsum()
-    return steps_back, steps
+    step = np.empty(len(rows), np.int64)
+    step[order] = new_step.cumsum() - 1
+    return step, steps
 
 
 def _changes(values: NDArray[Any]) -> Mask:

@@ -3,6 +3,7 @@
 One set of tables, learned from the rest, serves all the aims.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from simfuse.runtime.jit import Floats, Mask, Offsets
 
 _FUTURE = 0.12  # of the events, for `soon`
 _AT_RANDOM = 0.15  # of a user's items, for `any`
-_FEWEST_USERS, _MOST_USERS = 1000, 5000  # for each aim
-_ENOUGH_HELD_OUT = 40_000  # events, for each aim
+# Each aim takes users until it has enough held-out events, or histories that are too long to score quickly.
+_FEWEST_USERS, _MOST_USERS = 1000, 12_000
+_ENOUGH_HELD_OUT, _MOST_SHOWN = 30_000, 600_000  # events
 _SHORTENED = 0.15  # of the users show only a few of their choices, as a new visitor would
 _LONGEST_SHORTENED = 12
 _CARTS = 0.5  # of the users whose latest step has several items show some of them, as a cart would
@@ -43,19 +45,20 @@ class _Split(NamedTuple):
 def hold_out(training: Training) -> tuple[Training, dict[Aim, Cases]]:
     """What is left to learn tables from, and the cases of each aim that has any."""
     data = training.interactions
-    data = Interactions(data.events, data.times, data.cells, data.feedback).where(counted_events(data))
-    training = Training(training.scale, data, training.user_hashes, training.item_hashes)
-    known = np.ones(len(data.events.columns), bool)
+    training = training.of(replace(data, kinds=None).where(counted_events(data)))
+    rows = training.events.rows
+    known = np.ones(len(rows), bool)
     cases: dict[Aim, Cases] = {}
     if training.scale["timed"]:
         late = _future(training)
         cases["soon"], _ = _cases(training, _soon(training, late), "soon")
-        cases["next"], asked = _cases(training, _next(training), "next")
-        known &= ~late & ~(asked[training.events.rows] & (training.events.steps_back == 0))
-    at_random = _any(training, known)
-    cases["any"], asked = _cases(training, at_random, "any")
-    known &= ~(asked[training.events.rows] & at_random.wanted)
-    rest = Training(training.scale, data.where(known), training.user_hashes, training.item_hashes)
+        split = _next(training, late)
+        cases["next"], asked = _cases(training, split, "next", first=_users_with(training, late))
+        known = ~late & ~(asked[rows] & (training.events.steps_back == 0))
+    split = _any(training, known)
+    cases["any"], asked = _cases(training, split, "any")
+    known &= ~(asked[rows] & split.wanted)
+    rest = training.of(training.interactions.where(known))
     return rest, {aim: found for aim, found in cases.items() if len(found.histories)}
 
 
@@ -76,27 +79,35 @@ def _future(training: Training) -> Mask:
 def _soon(training: Training, late: Mask) -> _Split:
     """Half of the newcomers show their earlier steps, as they would through live events."""
     events = training.events
-    newcomer = np.bincount(events.rows[~late], minlength=len(training)) == 0
+    newcomer = ~_users_with(training, ~late)
     showing = newcomer & (uniform(training.user_hashes, "newcomer") < 0.5)
     earlier = events.steps_back >= np.maximum(events.steps // 2, 1)[events.rows]
     shown = ~late | (showing[events.rows] & earlier)
     return _Split(shown, ~shown, shown, training.interactions.times)
 
 
-def _next(training: Training) -> _Split:
+def _next(training: Training, late: Mask) -> _Split:
+    """One of each user's late steps, or else their last. Some show a part of it, as a cart would."""
     events = training.events
-    latest = events.steps_back == 0
-    sizes = np.bincount(events.rows[latest], minlength=len(training))
+    late_steps = np.zeros(len(training), np.int64)
+    np.maximum.at(late_steps, events.rows[late], events.steps_back[late] + 1)
+    choice_of = np.minimum(late_steps, events.steps - 1)  # their first step would leave no history
+    steps_back = events.steps_back - np.floor(choice_of * uniform(training.user_hashes, "step"))[events.rows]
+    asked = steps_back == 0
+
+    sizes = np.bincount(events.rows[asked], minlength=len(training))
     draws = uniform(training.user_hashes, "cart") / _CARTS
     cart_sizes = np.where(draws < 1, np.minimum(1 + np.floor(draws * _LARGEST_CART), sizes - 1), 0)
-    places = _shuffled_places(training, latest)
-    in_cart = latest & (places < cart_sizes[events.rows])
-    # A context's items are one step each.
-    times = np.where(in_cart, np.maximum(events.times, 0) + places, events.times)
-    had = ~latest | in_cart
-    has_history = np.bincount(events.rows[had], minlength=len(training)) > 0
-    shown = had & (events.steps_back <= _shown_limits(training)[events.rows])
-    return _Split(shown, ~had & has_history[events.rows], had, np.where(np.isfinite(times), times, np.nan))
+    places = _shuffled_places(training, asked)
+    in_cart = asked & (places < cart_sizes[events.rows])
+    times = np.where(
+        in_cart, np.maximum(events.times, 0) + places, events.times
+    )  # a step each, as in a context
+
+    had = (steps_back > 0) | in_cart
+    shown = had & (steps_back <= _shown_limits(training)[events.rows])
+    wanted = asked & ~in_cart & _users_with(training, had)[events.rows]
+    return _Split(shown, wanted, had, np.where(np.isfinite(times), times, np.nan))
 
 
 def _any(training: Training, known: Mask) -> _Split:
@@ -125,18 +136,24 @@ def _shuffled_places(training: Training, among: Mask) -> Offsets:
     return places[training.events.cells]
 
 
+def _users_with(training: Training, marked: Mask) -> Mask:
+    return np.asarray(np.bincount(training.events.rows[marked], minlength=len(training)) > 0)
+
+
 def _shown_limits(training: Training) -> Floats:
     draws = uniform(training.user_hashes, "shorten") / _SHORTENED
     return np.where(draws < 1, np.floor(_LONGEST_SHORTENED ** np.minimum(draws, 1)), np.inf)
 
 
-def _cases(training: Training, split: _Split, aim: Aim) -> tuple[Cases, Mask]:
-    """The cases of a sample of the users, and which users those are."""
+def _cases(training: Training, split: _Split, aim: Aim, first: Mask | bool = False) -> tuple[Cases, Mask]:
+    """The cases of a sample of the users, and which users those are. The `first` are taken before the others."""
     data = training.interactions
     held = np.bincount(training.events.rows[split.wanted], minlength=len(training))
     users = np.flatnonzero(held)
-    users = users[np.argsort(uniform(training.user_hashes[users], aim))][:_MOST_USERS]
-    users = users[: max(int(held[users].cumsum().searchsorted(_ENOUGH_HELD_OUT)), _FEWEST_USERS)]
+    users = users[np.argsort((uniform(training.user_hashes, aim) - first)[users])][:_MOST_USERS]
+    shown = np.bincount(training.events.rows[split.shown], minlength=len(training))
+    spent = np.maximum(held[users].cumsum() / _ENOUGH_HELD_OUT, shown[users].cumsum() / _MOST_SHOWN)
+    users = users[: max(int(spent.searchsorted(1)), _FEWEST_USERS)]
     starts, entries = data.events.entries(users)
     events = Sparse(starts, data.events.columns[entries], data.events.values[entries], data.events.width)
     theirs = Interactions(

@@ -45,6 +45,7 @@ def learn(ratings: Ratings, half_life: float | None) -> Learned:
     scale["timed"] = times is not None and bool(np.isfinite(times).any())
     scale["moments"] = trends.moments_of(ratings)
     training = Training(scale, ratings.interactions, ratings.users.hashes, ratings.items.hashes)
+    scale["pause_steps"] = training.pause_steps() if ratings.schema.dated and scale["timed"] else 0
     weights = learn_weights(SIGNALS, training)
     if not scale["timed"]:
         del weights["soon"]

@@ -45,6 +45,8 @@ def evidence_of(
     cells, evidence = choices.cells, []
     for place in blended.any((1, 2)).nonzero()[0].tolist():
         signal = signals[place]
+        if signal.relevance:
+            blended[place] *= signal.relevance(choices)[:, None]
         values = _NO_VALUES if signal.terms is None else np.asarray(signal.terms(choices), np.float32)
         evidence.append(
             Evidence(signal, tables[place], Terms(cells.starts, cells.columns, values, blended[place]))

@@ -121,6 +121,8 @@ def _examples(questions: dict[Aim, _Question], block: tuple[Aim, slice]) -> _Exa
     for place, one in enumerate(evidence):
         one.terms.weights[~telling] = 0  # which skips those users
         both = pair_curves(one, rows, items.ravel(), choices.cells.width)
+        if one.signal.relevance:
+            both *= one.signal.relevance(choices)[rows]
         features[:, 2 * place : 2 * place + 2] = both.reshape(2, *items.shape).swapaxes(0, 1)
     return _Examples(
         features, chosen[telling], listed[telling], blend(choices.lengths[telling]).astype(np.float32)

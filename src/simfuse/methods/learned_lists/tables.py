@@ -47,6 +47,7 @@ class Signal:
     usual: tuple[float, float] = (0.2, 0.2)  # the weights of its two curves, until held-out choices move them
     least: float = 0.0  # no learned weight is lower
     learned: bool = True  # if not, it keeps the usual weights, since it is not about what people choose
+    relevance: Callable[[Choices], Floats] | None = None  # for each person, a factor on its weights
 
     @property
     def table_name(self) -> str:

@@ -44,7 +44,13 @@ def learn_scale(ratings: Ratings, half_life: float | None) -> Learned:
     if bottom == top:
         bottom = top - 1
     mean = (float(values.mean(dtype=np.float64)) - bottom) / (top - bottom)
-    return clock | {"bottom": bottom, "range": top - bottom, "mean": mean}
+    scale = clock | {"bottom": bottom, "range": top - bottom, "mean": mean}
+    cells = ratings.cells
+    item_heights = cells.with_values(heights(scale, cells)).column_sums() / (
+        cells.column_counts() + _MEAN_DAMPING
+    )
+    low_share = float(np.mean(values < bottom + _DISLIKED_BELOW * (top - bottom)))
+    return scale | {"item_heights": item_heights.astype(np.float32), "low_share": low_share}
 
 
 def taste_of(scale: Learned, interactions: Interactions) -> Taste:

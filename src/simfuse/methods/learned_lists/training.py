@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 SAMPLED_EVENTS = 20_000_000
 
 _LEAST_TRUST = 0.02
+_PAUSE_STEPS, _MOST_PAUSES = 3, 0.8
 _ODD_MULTIPLIER, _HALF_THE_BITS = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
@@ -29,6 +30,10 @@ class Training(Choices):
         super().__init__(scale, interactions)
         self.user_hashes, self.item_hashes = users, items
         self._results: dict[Any, Any] = {}
+
+    def of(self, interactions: Interactions) -> "Training":
+        """Other events of the same users and items."""
+        return Training(self.scale, interactions, self.user_hashes, self.item_hashes)
 
     def once(self, learn: Callable[["Training"], Result]) -> Result:
         """`learn(self)`, worked out once however many signals need it."""
@@ -69,11 +74,18 @@ class Training(Choices):
     def timeline(self) -> Sparse:
         """Steps × items, with the weights of `chosen`: each user's steps in turn, oldest first."""
         events = self.events
-        step = (events.steps.cumsum() - 1)[events.rows] - events.steps_back
         items = self.cells.columns[events.cells]
-        order = np.argsort(step + self.pair_draws(events.rows, items, "timeline") / 2)
-        starts = starts_of(np.bincount(step))
+        order = np.argsort(events.step + self.pair_draws(events.rows, items, "timeline") / 2)
+        starts = starts_of(np.bincount(events.step))
         return Sparse(starts, items[order], self.chosen.values[events.cells[order]], self.cells.width)
+
+    def pause_steps(self) -> int:
+        """How many steps a pause counts for. None where nearly every step follows one, as orders do."""
+        sample = self.sample
+        steps = sample.events.steps
+        later_steps = steps.sum() - np.count_nonzero(steps)
+        pauses = sample.pauses.sum() - sample.pauses[(steps.cumsum() - steps)[steps > 0]].sum()
+        return _PAUSE_STEPS if pauses < _MOST_PAUSES * later_steps else 0
 
     def pair_draws(self, users: NDArray[Any], items: NDArray[Any], purpose: str) -> Floats:
         """`uniform` for pairs."""

@@ -57,7 +57,7 @@ def share_of_steps(choices: Choices) -> Floats:
 def share_of_recent_steps(choices: Choices) -> Floats:
     events = choices.events
     most = RECENT.cumsum().take(events.steps - 1, mode="clip")
-    return np.asarray(choices.summed(RECENT.take(events.steps_back, mode="clip")) / most[choices.rows])
+    return np.asarray(choices.summed(RECENT.take(choices.distances, mode="clip")) / most[choices.rows])
 
 
 def freshness(choices: Choices) -> Floats:
@@ -92,7 +92,7 @@ SIGNALS = [
     Signal("strength", Kind.REPEAT, itself, strength, usual=(0.6, 0.3)),
     Signal("had", Kind.REPEAT, repeated, had, TIMED_AIMS, usual=(0.1, 0.1), least=_LEAST_HAD),
     Signal("repeat rate", Kind.REPEAT, repeat_rate, had, TIMED_AIMS),
-    Signal("share of steps", Kind.REPEAT, repeated, share_of_steps, TIMED_AIMS, usual=(0.1, 0.1)),
+    Signal("share of steps", Kind.REPEAT, repeated, share_of_steps, TIMED_AIMS, usual=(0.5, 0.5)),
     Signal(
         "share of recent steps", Kind.REPEAT, repeated, share_of_recent_steps, TIMED_AIMS, usual=(0.1, 0.1)
     ),

@@ -39,7 +39,7 @@ def table(training: Training) -> Table | None:
 def terms(choices: Choices) -> Floats:
     """A dislike says less among many others, and in a long history."""
     dislike = choices.fade * choices.taste.dislike
-    dilution = np.maximum(choices.totals(dislike), 1) * np.sqrt(1 + choices.lengths / _DILUTION)
+    dilution = np.maximum(choices.totals(dislike), 1) * (1 + choices.lengths / _DILUTION)
     return np.asarray(-dislike / dilution[choices.rows])
 
 

@@ -25,14 +25,14 @@ _LINKS = 100
 # What a pair adds when it is 1, 2, 3… steps apart.
 _CLOSELY = 0.5 ** np.arange(6, dtype=np.float32)
 _LATER = np.arange(2, _WINDOW + 2, dtype=np.float32) ** -0.7
-_SOURCE_POWER, _TARGET_POWER, _USER_POWER = 0.7, 0.3, 0.1
+_SOURCE_POWER, _TARGET_POWER, _USER_POWER = 0.6, 0.4, 0.1
 _EVENTS_PER_BLOCK = 100_000
 
 
 class _Sequences(NamedTuple):
     timeline: Sparse  # steps × items
     by_item: Sparse  # items × steps
-    steps: Indices  # the step of each entry of `timeline`
+    positions: Indices  # of each entry of `timeline`, in steps
     last_steps: Indices  # for each step, its user's last
     target_scale: Values
     most_links: int = _LINKS
@@ -66,7 +66,7 @@ def _sequences(training: Training) -> _Sequences:
         by_item.with_values(
             by_item.values * user_scale[by_item.columns] * source_scale.repeat(by_item.lengths())
         ),
-        timeline.rows().view(np.uint32),
+        training.positions.repeat(timeline.lengths()).astype(np.uint32),
         (steps.cumsum() - 1).repeat(steps).astype(np.uint32),
         together.target_scale(training, _TARGET_POWER).astype(np.float32),
     )
@@ -101,12 +101,12 @@ def _follow(
         count = np.uint64(0)
         for entry in span(by_item.starts, first + row):
             step = np.int64(by_item.columns[entry])
-            last_step = min(np.int64(sequences.last_steps[step]), step + len(decay))
-            start = timeline.starts[step + 1]
-            for event in range(
-                np.uint64(start), np.uint64(min(timeline.starts[last_step + 1], start + _WINDOW))
-            ):
-                item, apart = timeline.columns[event], np.uint64(sequences.steps[event] - step - 1)
+            start, end = timeline.starts[step + 1], timeline.starts[sequences.last_steps[step] + 1]
+            for event in range(np.uint64(start), np.uint64(min(end, start + _WINDOW))):
+                apart = np.uint64(sequences.positions[event] - sequences.positions[start - 1] - 1)
+                if apart >= len(decay):
+                    break
+                item = timeline.columns[event]
                 weight = by_item.values[entry] * timeline.values[event] * decay[apart]
                 touched[count] = item  # it stays only if the item is new, which spares a branch
                 count += np.uint64((sums[item] == 0) & (weight > 0))
@@ -122,7 +122,16 @@ def _follow(
 
 
 SIGNALS = [
-    Signal("follows closely, latest", Kind.FOLLOWS, closely, attrgetter("latest"), TIMED_AIMS),
-    Signal("follows closely, recent", Kind.FOLLOWS, closely, attrgetter("recent"), TIMED_AIMS),
-    Signal("follows later, recent", Kind.FOLLOWS, later, attrgetter("recent"), TIMED_AIMS),
+    Signal("follows closely, recent", Kind.FOLLOWS, closely, attrgetter("recent"), ("soon",)),
+    Signal("follows later, recent", Kind.FOLLOWS, later, attrgetter("recent"), ("soon",)),
+    # The latest step and those before it are separate evidence: the very next item should suit both.
+    Signal("follows closely, latest", Kind.FOLLOWS, closely, attrgetter("latest"), TIMED_AIMS, (0.5, 0.2)),
+    Signal("follows closely, earlier", Kind.FOLLOWS, closely, attrgetter("earlier"), ("next",), (0.1, 0.1)),
+    Signal("follows later, earlier", Kind.FOLLOWS, later, attrgetter("earlier"), ("next",)),
+    # These may weigh less than 0. What follows the latest item only later is not next, and what follows
+    # their old items has probably been passed over.
+    Signal(
+        "follows later, latest", Kind.FOLLOWS, later, attrgetter("latest"), ("next",), (0.05, 0.1), least=-2
+    ),
+    Signal("follows later", Kind.FOLLOWS, later, attrgetter("whole"), ("next",), (0.05, 0.05), least=-1),
 ]

@@ -18,26 +18,19 @@ from simfuse.methods.learned_lists.tables import (
 from simfuse.methods.learned_lists.taste import heights
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
-from simfuse.runtime.jit import Floats
+from simfuse.runtime.jit import Floats, Values
 
-_MEAN_DAMPING = 5  # ratings
+_HARSHNESS_DAMPING, _HARSHNESS_POWER = 10, 0.8
 _NORM_DAMPING = 20  # ratings
 _LENGTH_DAMPING = 30  # ratings
 _LINKS = 100
 _POOR = -0.5  # an item this far below its raters' means, as a share of the scale, gains nothing
 
 
-def item_heights(training: Training) -> Floats:
-    """How far each item is rated above its raters' means, as a share of the scale."""
-    cells = training.cells
-    totals = cells.with_values(heights(training.scale, cells)).column_sums()
-    return np.asarray(totals / (cells.column_counts() + _MEAN_DAMPING))
-
-
 def quality(training: Training) -> Table | None:
     if not training.interactions.explicit:
         return None
-    return for_everyone(np.maximum(training.once(item_heights) - _POOR, 0), unit=1.0)
+    return for_everyone(np.maximum(training.scale["item_heights"] - _POOR, 0), unit=1.0)
 
 
 def agreement(training: Training) -> Table | None:
@@ -46,8 +39,7 @@ def agreement(training: Training) -> Table | None:
         return None
     sample = training.sample
     cells = sample.cells
-    residuals = heights(sample.scale, cells) - training.once(item_heights)[cells.columns]
-    residuals *= ~np.isnan(cells.values) * np.maximum(cells.lengths(), 1).repeat(cells.lengths()) ** -0.25
+    residuals = _residuals(sample) * np.maximum(cells.lengths(), 1).repeat(cells.lengths()) ** -0.25
     squares = cells.with_values(residuals**2)
     if not squares.values.any():
         return None
@@ -61,13 +53,34 @@ def agreement(training: Training) -> Table | None:
 
 
 def surprise(choices: Choices) -> Floats:
-    """Each rating's height above the person's mean. A low rating never speaks for an item."""
-    above = heights(choices.scale, choices.cells)
+    """Each rating's height above the person's mean and the item's. A low rating never speaks for an item."""
+    above = _residuals(choices)
     above = np.where(choices.taste.dislike > 0, np.minimum(above, 0), above) * choices.fade
     return np.asarray(above / np.sqrt(choices.cells.lengths() + _LENGTH_DAMPING)[choices.rows])
 
 
+def harshness(choices: Choices) -> Floats:
+    """How often each person gives a low rating, over how often everyone does. The easily pleased need little help."""
+    usual = max(choices.scale["low_share"], 0.01)
+    low = choices.totals(choices.taste.dislike > 0) + _HARSHNESS_DAMPING * usual
+    return np.asarray((low / (choices.cells.lengths() + _HARSHNESS_DAMPING) / usual) ** _HARSHNESS_POWER)
+
+
+def _residuals(choices: Choices) -> Values:
+    cells = choices.cells
+    residuals = heights(choices.scale, cells) - choices.scale["item_heights"][cells.columns]
+    return np.where(np.isnan(cells.values), 0, residuals)
+
+
 SIGNALS = [
-    Signal("quality", Kind.LIKING, quality, usual=(3.0, 0.0), learned=False),
-    Signal("agreement", Kind.SIMILAR_ITEM, agreement, surprise, usual=(2.0, 0.0), learned=False),
+    Signal("quality", Kind.LIKING, quality, usual=(3.5, 0.0), learned=False, relevance=harshness),
+    Signal(
+        "agreement",
+        Kind.SIMILAR_ITEM,
+        agreement,
+        surprise,
+        usual=(3.0, 0.0),
+        learned=False,
+        relevance=harshness,
+    ),
 ]

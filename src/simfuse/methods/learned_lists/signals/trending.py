@@ -3,6 +3,7 @@
 import numpy as np
 
 from simfuse.methods import trends
+from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.tables import (
     TIMED_AIMS,
@@ -13,7 +14,8 @@ from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats
 
-_SHORT, _LONG = 0.015, 0.1  # half-lives, as shares of all events
+_SHORT, _RISING, _LONG = 0.015, 0.04, 0.1  # half-lives, as shares of all events
+_RISING_DAMPING = 2  # users
 
 
 def short_trend(training: Training) -> Table | None:
@@ -22,6 +24,20 @@ def short_trend(training: Training) -> Table | None:
 
 def long_trend(training: Training) -> Table | None:
     return _trend(training, _LONG)
+
+
+def rising(training: Training) -> Table | None:
+    """How many people first chose an item lately, over how many its popularity would lead one to expect.
+
+    A regular who has passed a bestseller over for a year is more likely to try what is new or in season.
+    """
+    if len(training.scale["moments"]) == 0:
+        return None
+    sample = training.sample
+    first_ages = np.maximum.reduceat(sample.once(_ages), sample.events.firsts)
+    lately = sample.cells.with_values(np.exp2(-first_ages / _RISING)).column_sums()
+    expected = sample.cells.column_counts() * lately.sum() / max(len(first_ages), 1)
+    return for_everyone(lately / (expected + _RISING_DAMPING), unit=1.0)
 
 
 def _trend(training: Training, half_life: float) -> Table | None:
@@ -38,7 +54,25 @@ def _ages(training: Training) -> Floats:
     return trends.ages(training.events.times)
 
 
+def presence(choices: Choices) -> Floats:
+    """1 for someone who is here now or is new, and less for a history that ended before these trends began."""
+    events = choices.events
+    latest = np.full(len(choices), np.inf)
+    latest[events.rows[events.steps_back == 0]] = events.times[events.steps_back == 0]
+    return np.exp2(-trends.ages_among(choices.scale["moments"], latest) / _LONG)
+
+
 SIGNALS = [
-    Signal("short trend", Kind.TRENDING, short_trend, aims=TIMED_AIMS, usual=(0.1, 0.1)),
+    Signal("short trend", Kind.TRENDING, short_trend, aims=("soon",), usual=(0.1, 0.1)),
     Signal("long trend", Kind.TRENDING, long_trend, aims=TIMED_AIMS, usual=(0.15, 0.15)),
+    Signal("rising", Kind.TRENDING, rising, aims=("soon",), usual=(0.2, 0.1)),
+    Signal(
+        "short trend, if here",
+        Kind.TRENDING,
+        short_trend,
+        aims=("next",),
+        usual=(0.1, 0.1),
+        relevance=presence,
+    ),
+    Signal("rising, if here", Kind.TRENDING, rising, aims=("next",), usual=(0.2, 0.1), relevance=presence),
 ]
