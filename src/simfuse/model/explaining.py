@@ -77,6 +77,6 @@ def _score_rows(
             scorer.summary.trending[item] if item >= 0 else 0.0,
         )
         return Trace.of(pair, reasons.KIND_OF_SOURCE[source], share, item=item), source
-    source = scorer.scores(histories, pair, np.array([item], np.int32)).source
-    assert source is not None
-    return reasons.account(scorer, histories, item, "score"), Source(source[0])
+    sources = scorer.scores(histories, pair, np.array([item], np.int32)).source
+    assert sources is not None
+    return reasons.account(scorer, histories, item, "score"), Source(sources[0])

@@ -137,8 +137,8 @@ def _has_lift(scorer: Scorer, ratings: Ratings, trace: Trace, items: Positions) 
 
 def _put(reasons: Trace, entries: Positions, found: Trace) -> None:
     explained = entries[found.pair]
-    for column, values in zip(reasons[1:], found[1:], strict=True):
-        column[explained] = values
+    for name in Trace._fields[1:]:
+        getattr(reasons, name)[explained] = getattr(found, name)
 
 
 def _filling_score(scorer: Scorer, histories: Histories, item: int) -> float:

@@ -58,7 +58,7 @@ def neighbours(view: View, asked: requests.SimilarQuery | requests.SimilarBody) 
     if asked.user is not None:
         return {"items": _similar_users(view, asked.user, asked)}
     model, rules, notes = view.model, ListRules.among(vars(asked)), list[str]()
-    position = _item(model, asked.item, "item", asked.strict)
+    position = _item(view, asked.item, "item", asked.strict)
     items = np.array([position] if position >= 0 else [], np.int32)
     job = similar.plan_neighbours(model.scorer, model.item_table, model.available, items, rules, notes.append)
     listed = similar.find_neighbours(job, slice(0, len(items)))
@@ -81,7 +81,7 @@ def _similar_users(view: View, user: str, asked: requests.SimilarQuery | request
 def audience(view: View, asked: requests.AudienceQuery) -> Rows:
     if isinstance(view.served, Matcher):
         raise Refused("item", "this server matches people: ask /match for those who suit someone.", 409)
-    if _item(view.model, asked.item, "item", asked.strict) < 0 or not view.learned:
+    if _item(view, asked.item, "item", asked.strict) < 0 or not view.learned:
         return []
     return rows_of(view.model.audience(asked.item, asked.n, include_seen=asked.include_seen))
 
@@ -89,7 +89,7 @@ def audience(view: View, asked: requests.AudienceQuery) -> Rows:
 def predict_one(view: View, asked: requests.PredictQuery) -> Body:
     """Straight from the arrays, for a trained item and no other field."""
     model = view.model
-    table, item = model.item_table, _item(model, asked.item, "item")
+    table, item = model.item_table, _item(view, asked.item, "item")
     if not 0 <= item < table.trained or asked.distribution or asked.strict or asked.time is not None:
         return predict(view, [asked], asked.distribution, asked.strict)[0]
     pair = np.zeros(1, np.int32), np.array([item], np.int32)
@@ -111,7 +111,7 @@ def predict(view: View, pairs: Sequence[requests.TimedPair], distribution: bool,
         return []
     for pair in pairs if strict else ():
         require_user(view.model, pair.user)
-        _item(view.model, pair.item, "item", strict)
+        _item(view, pair.item, "item", strict)
     timed = any(pair.time is not None for pair in pairs)
     names = ("user", "item", "time") if timed else ("user", "item")
     table = pl.DataFrame({name: [getattr(pair, name) for pair in pairs] for name in names})
@@ -126,7 +126,7 @@ def explain(view: View, asked: requests.ExplainQuery) -> Body:
     if asked.of == "match":
         return _explain_match(view, asked)
     model, options = view.model, _list_options(view, asked)
-    person, item = _person(view, asked), _item(model, asked.item, "item", asked.strict)
+    person, item = _person(view, asked), _item(view, asked.item, "item", asked.strict)
     explained = model.explanation(person, item, asked.of, options, _deleted(view))
     rows = _without_deleted(
         view, result_frames.explanation_frame(model.item_table, explained.trace, person.ids)
@@ -185,7 +185,7 @@ def _list_options(view: View, asked: requests.ListSituation) -> ListOptions:
 
 def _person(view: View, asked: requests.ListSituation) -> People:
     for item in asked.context or () if asked.strict else ():
-        _item(view.model, item, "context", strict=True)
+        _item(view, item, "context", strict=True)
     with blaming("history"):
         return view.model.people(asked.user, _history(view, asked), False, asked.context)
 
@@ -197,9 +197,9 @@ def _history(view: View, asked: requests.PersonQuery) -> Rows | None:
         if asked.user is not None:
             require_user(view.model, asked.user)
         for entry in given or ():
-            _item(view.model, entry.item, "history", strict=True)
+            _item(view, entry.item, "history", strict=True)
         for item in asked.liked or ():
-            _item(view.model, item, "liked", strict=True)
+            _item(view, item, "liked", strict=True)
     if given is None and asked.liked is None:
         return None
     entries = [
@@ -214,18 +214,14 @@ def _matcher(view: View, field: str) -> Matcher:
     return view.served
 
 
-def _item(model: Model, name: str | None, field: str, strict: bool = False) -> int:
+def _item(view: View, name: str | None, field: str, strict: bool = False) -> int:
     with blaming(field):  # a title that two items share
-        position = model.item_table.find(name)
-    if position < 0 and strict:
-        # Where the items are people, a "did you mean" might name one who was deleted.
-        unknown = (
-            f"there is no item {name!r}."
-            if len(model.recent.hidden)
-            else lookup.unknown_item(model.ratings, name)
-        )
-        raise Refused(field, str(unknown), 404)
-    return position
+        position = view.model.item_table.find(name)
+    if position >= 0 or not strict:
+        return position
+    if view.deleted_items:  # whom a "did you mean" might name
+        raise Refused(field, f"there is no item {name!r}.", 404)
+    raise Refused(field, str(lookup.unknown_item(view.model.ratings, name)), 404)
 
 
 def _deleted(view: View) -> set[int]:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -66,9 +66,9 @@ class Attribute:
         return having if condition.sign == "=" else ~having
 
     @cached_property
-    def values(self) -> list[set[str]]:
+    def values(self) -> list[tuple[str, ...]]:
         """Each item's values, such as its genres."""
-        return [set(parts or ()) - {""} for parts in _split(self._folded).to_list()]
+        return [tuple(set(parts or ()) - {""}) for parts in _split(self._folded).to_list()]
 
     def _holders_of(self, value: str) -> Positions:
         folded = without_point(unicodedata.normalize("NFC", value).strip().lower())
@@ -125,7 +125,7 @@ def _split(cells: pl.Series) -> pl.Series:
     return cells.str.replace_all(_SEPARATOR, "|").str.split("|")
 
 
-def _as_number(text: Any) -> float | None:
+def _as_number(text: str) -> float | None:
     return float(text) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", text) else None
 
 

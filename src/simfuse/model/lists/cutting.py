@@ -23,7 +23,7 @@ _DEEPER = 8  # how much deeper each further pool is
 
 
 class Limit(NamedTuple):
-    values: Sequence[set[str]]  # each item's values of the attribute
+    values: Sequence[tuple[str, ...]]  # each item's values of the attribute
     most: int
 
 
@@ -74,10 +74,10 @@ def _choices(pool: Listed, cut: Cut) -> Iterator[int]:
     tallies, items = [_ValueCounts(limit) for limit in cut.limits], pool.items.tolist()
     for start in range(0, len(items), _VARIED_AMONG):
         entries = list(range(start, min(start + _VARIED_AMONG, len(items))))
-        entries = _with_room(entries, items, tallies) if start else entries
-        closeness = _Closeness(pool, entries, cut) if cut.variety and len(entries) > 1 else None
+        entries = _with_room(entries, items, tallies)
+        picker = _VariedPicker(pool, entries, cut) if cut.variety and len(entries) > 1 else None
         while entries:
-            entry = closeness.best_of(entries) if closeness else entries[0]
+            entry = picker.pick(entries) if picker else entries[0]
             yield entry
             entries.remove(entry)
             for tally in tallies:
@@ -88,24 +88,24 @@ def _choices(pool: Listed, cut: Cut) -> Iterator[int]:
 def _with_room(entries: list[int], items: list[int], tallies: list[_ValueCounts]) -> list[int]:
     for tally in tallies:
         full, values = tally.full, tally.values
-        entries = [entry for entry in entries if full.isdisjoint(values[items[entry]])] if full else entries
+        if full:
+            entries = [entry for entry in entries if full.isdisjoint(values[items[entry]])]
     return entries
 
 
-class _Closeness:
-    """Picks by (1 − variety) · relative score − variety · the greatest cosine to an item picked before."""
+class _VariedPicker:
+    """An entry's merit is (1 − variety) · its relative score − variety · its greatest cosine to one picked."""
 
     def __init__(self, pool: Listed, entries: list[int], cut: Cut) -> None:
         assert cut.cosines is not None
         self._place = {entry: place for place, entry in enumerate(entries)}
-        self._own_merits = (1 - cut.variety) * _relative_scores(pool.scores[entries])
-        self._merits_after = self._own_merits - cut.variety * cut.cosines(pool.items[entries])
-        self._merits = self._own_merits.tolist()
+        self._merits = (1 - cut.variety) * _relative_scores(pool.scores[entries])
+        self._merits_beside = self._merits - cut.variety * cut.cosines(pool.items[entries])  # each pick
 
-    def best_of(self, entries: list[int]) -> int:
-        best = max(entries, key=lambda entry: self._merits[self._place[entry]])
-        self._own_merits = np.minimum(self._own_merits, self._merits_after[self._place[best]])
-        self._merits = self._own_merits.tolist()
+    def pick(self, entries: list[int]) -> int:
+        merits = self._merits.tolist()
+        best = max(entries, key=lambda entry: merits[self._place[entry]])
+        self._merits = np.minimum(self._merits, self._merits_beside[self._place[best]])
         return best
 
 

@@ -27,7 +27,7 @@ def allowed_items(
     if rules.only is not None:
         named = _positions(table, _listed_ids(rules.only), "only")
         allowed = allowed & mask_of(named, len(table))
-        if (named < 0).any():
+        if np.count_nonzero(named < 0) > len(named) / 2:  # a few are usual, but most is the wrong column
             tell(f"Of the {len(named):,} in {option('only')}, {(named < 0).sum():,} match no item.")
     for condition in parse_conditions(rules.where) if rules.where else ():
         allowed = allowed & table.attribute(condition.name, "where").meets(condition, tell)

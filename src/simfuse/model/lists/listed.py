@@ -76,5 +76,5 @@ class Listed(NamedTuple):
         return self._taken(starts_of(lengths), (places >= first) & (places < stop))
 
     def _taken(self, starts: Offsets, entries: NDArray[Any]) -> "Listed":
-        columns = [None if column is None else column[entries] for column in self[1:-1]]  # type: ignore[index]
+        columns = [None if column is None else column[entries] for column in self[1:-1]]
         return Listed._make([starts, *columns, None])

@@ -73,25 +73,24 @@ def aimed(scorer: Scorer, histories: Histories, options: ListOptions) -> Histori
 def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
     """A note for a list with nothing in it."""
     given = [option(name) for name in ("only", "where", "exclude") if getattr(rules, name) is not None]
+    named = " and ".join(given)
     if not allowed.any():
-        cause = (
-            f"no item that can be listed passes {' and '.join(given)}" if given else "no item is available"
-        )
+        cause = f"no item that can be listed passes {named}" if given else "no item is available"
     elif rules.offset:
         cause = f"it ends before {option('offset', rules.offset)}"
     else:
-        cause = otherwise + (f", among those that pass {' and '.join(given)}" if given else "")
+        cause = f"{otherwise}, among those that pass {named}" if given else otherwise
     return f"The list is empty: {cause}."
 
 
 def why_no_list(job: ListJob, options: ListOptions) -> str:
     if len(job.histories) == 0:
         return "There is no list, since no user was given."
-    if job.kind == "again":
-        return why_empty(
-            options, job.eligible.allowed, "there is no item that they have had and may want again"
-        )
-    return why_empty(options, job.eligible.allowed, "they have had or hidden every item")
+    again, new = (
+        "there is no item that they have had and may want again",
+        "they have had or hidden every item",
+    )
+    return why_empty(options, job.eligible.allowed, again if job.kind == "again" else new)
 
 
 def _also_banned(table: ListableItems, people: People, pairs: filters.Pairs | None) -> Sparse | None:

@@ -61,31 +61,28 @@ def why_no_neighbours(job: NeighbourJob, rules: ListRules) -> str:
 def _draw_pools(job: NeighbourJob, rows: slice, depth: int) -> Listed:
     items, trained = job.items[rows], len(job.ratings.items)
     known = items[items < trained]
-    pools = Listed.nothing(len(known))._replace(overlaps=np.empty(0, np.int32))
-    if len(known) and len(job.ratings.cells.values):
-        found, overlaps = job.scorer.item_neighbours(
-            job.ratings, known, job.allowed[:trained], min(depth, trained)
-        )
-        pools = Listed.of(found.lengths(), found.columns, found.values, Source.MODEL)._replace(
-            overlaps=overlaps
-        )
-    if (
-        len(known) == len(items)
-        and not (job.lookalikes.starts[known + 1] > job.lookalikes.starts[known]).any()
-    ):
+    pools = _learned_neighbours(job, known, min(depth, trained))
+    have_lookalikes = job.lookalikes.starts[known + 1] > job.lookalikes.starts[known]
+    if len(known) == len(items) and not have_lookalikes.any():
         return pools
     lists, rows_of_known = [], iter(range(len(known)))
     for item in items.tolist():
         if item >= trained:
             lists.append(_by_description(job.resemblance, item - trained, 0, job.allowed))
-            continue
-        pool, new = (
-            pools.row(next(rows_of_known)),
-            _by_description(job.lookalikes, item, trained, job.allowed),
-        )
-        best = pool.scores[0] if len(pool.scores) else 1.0
-        lists.append(pool.merged(new._replace(scores=new.scores * _LOOKALIKE_SHARE * best)))
+        else:
+            pool = pools.row(next(rows_of_known))
+            best = pool.scores[0] if len(pool.scores) else 1.0
+            new = _by_description(job.lookalikes, item, trained, job.allowed)
+            lists.append(pool.merged(new._replace(scores=new.scores * _LOOKALIKE_SHARE * best)))
     return Listed.join(lists).between(0, depth)
+
+
+def _learned_neighbours(job: NeighbourJob, items: Positions, depth: int) -> Listed:
+    if len(items) == 0 or len(job.ratings) == 0:
+        return Listed.nothing(len(items))._replace(overlaps=np.empty(0, np.int32))
+    allowed = job.allowed[: len(job.ratings.items)]
+    found, overlaps = job.scorer.item_neighbours(job.ratings, items, allowed, depth)
+    return Listed.of(found.lengths(), found.columns, found.values, Source.MODEL)._replace(overlaps=overlaps)
 
 
 def _by_description(cosines: Sparse, row: int, first_position: int, allowed: Mask) -> Listed:
