@@ -80,14 +80,10 @@ class Output:
 
 
 @dataclass(frozen=True)
-class _Threads:
+class _Running:
     HELP_PANEL: ClassVar[str] = "Running"
 
     threads: int | None = flag("How many cores to use. Default: all.", "N")
-
-
-@dataclass(frozen=True)
-class _ThreadsOrCluster(_Threads):
     cluster: str | None = flag("Run on the Dask scheduler at this address.", "ADDRESS")
 
 
@@ -106,11 +102,11 @@ class GroupedCommand(TyperCommand):
                     formatter.write_dl(records)
 
 
-def with_flag_groups(command: Callable[..., None], on_cluster: bool) -> Callable[..., None]:
-    """Spell out each dataclass parameter as its flags, and add `--threads`, and `--cluster` if it is of use."""
+def with_flag_groups(command: Callable[..., None], unused: tuple[str, ...]) -> Callable[..., None]:
+    """Spell out each dataclass parameter as its flags, and add those for running. `--help` hides the `unused`."""
     own = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
-    groups["running"] = _ThreadsOrCluster if on_cluster else _Threads
+    groups["running"] = _Running
     several = [parameter.name for parameter in own if parameter.annotation in (Source, Data)]
 
     @wraps(command)
@@ -130,7 +126,7 @@ def with_flag_groups(command: Callable[..., None], on_cluster: bool) -> Callable
             command(**values)
 
     parameters = [_for_typer(parameter) for parameter in own if parameter.name not in groups]
-    parameters += [parameter for group in groups.values() for parameter in _parameters(group)]
+    parameters += [parameter for group in groups.values() for parameter in _parameters(group, unused)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
@@ -162,7 +158,7 @@ def _names_file(value: object, file: Path) -> bool:
     return False
 
 
-def _parameters(group: type) -> list[inspect.Parameter]:
+def _parameters(group: type, unused: tuple[str, ...]) -> list[inspect.Parameter]:
     hints, parameters = get_type_hints(group), []
     for setting in fields(group):
         names = filter(None, [setting.metadata.get("short"), "--" + setting.name.replace("_", "-")])
@@ -171,6 +167,7 @@ def _parameters(group: type) -> list[inspect.Parameter]:
             help=setting.metadata["help"],
             metavar=setting.metadata["metavar"],
             parser=setting.metadata.get("parser"),
+            hidden=setting.name in unused,
             rich_help_panel=getattr(group, "HELP_PANEL", None),
         )
         kind = setting.metadata.get("flag_type", hints[setting.name])

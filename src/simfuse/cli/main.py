@@ -37,8 +37,16 @@ COMMANDS: list[Callable[..., None]] = [
     export,
     backup,
 ]
+# The flags of a shared group that would change nothing in a command.
+_UNUSED: dict[Callable[..., None], tuple[str, ...]] = {
+    evaluate: ("items", "title_col"),
+    split: ("items", "title_col", "cluster"),
+    paper: ("items", "title_col"),
+    inspect: ("cluster",),
+    export: ("cluster",),
+    backup: ("threads", "cluster"),
+}
 _KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
-_NEVER_ON_A_CLUSTER = {"inspect", "split", "export", "backup"}
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -47,7 +55,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in COMMANDS:
-    app.command(cls=GroupedCommand)(with_flag_groups(command, command.__name__ not in _NEVER_ON_A_CLUSTER))
+    app.command(cls=GroupedCommand)(with_flag_groups(command, _UNUSED.get(command, ())))
 
 
 def _print_version(asked: bool) -> None:

@@ -53,7 +53,7 @@ class Entries:
                 raise SimfuseError(
                     "People match across groups, but there is only one: leave out that column."
                 )
-        return cls(answers, reverse, roster, read_excluded(exclude), notes)
+        return cls(answers, reverse, roster, read_excluded(exclude, answers), notes)
 
     def aligned(self) -> "Entries":
         """The same, with one table of ids for each side, so that a position means one person everywhere."""
@@ -99,12 +99,12 @@ def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings
     return replace(ratings, interactions=choices, schema=replace(ratings.schema, ranked=True, scale=None))
 
 
-def read_excluded(source: Any) -> pl.DataFrame:
+def read_excluded(source: Any, answers: Ratings) -> pl.DataFrame:
     if source is None:
         return NO_EXCLUSIONS
     from simfuse.io.query_files import read_exclusions
 
-    return pl.concat([NO_EXCLUSIONS, read_exclusions(source).cast(pl.String)], how="diagonal")
+    return pl.concat([NO_EXCLUSIONS, read_exclusions(source, answers.schema).cast(pl.String)], how="diagonal")
 
 
 def _union(*sides: Ids) -> Ids:

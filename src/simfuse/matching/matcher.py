@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from simfuse.data.ids import Ids, id_text
-from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, option, suggesting_keywords
 from simfuse.io.values import as_written
@@ -17,7 +16,7 @@ from simfuse.matching.direction import Direction
 from simfuse.matching.entries import Entries, read_excluded
 from simfuse.matching.groups import LEFT_OUT, Places
 from simfuse.matching.revision import carry_over, revised, unmentioned
-from simfuse.matching.scale import NO, YES, rank_strengths
+from simfuse.matching.scale import NO, YES
 from simfuse.matching.sides import MatchRules, Scored, Sides
 from simfuse.methods import registry, settings
 from simfuse.methods.base import Method
@@ -371,18 +370,11 @@ class Matcher(Changing):
         return _timeless(self.model.everyone())
 
     def _asked(self, user: Any, history: Any, strict: bool) -> People:
-        asked = _timeless(self.model.people(user, history, strict))
-        if history is not None and self.ratings.schema.ranked:
-            given = asked.histories.interactions
-            strengths = given.events.with_values(rank_strengths(given.events.values))
-            asked.histories.interactions = Interactions.of_sorted(
-                strengths, given.times, "implicit", given.kinds
-            )
-        return asked
+        return _timeless(self.model.people(user, history, strict))
 
     def _excluded(self, exclude: Any) -> pl.DataFrame:
         stored = self.entries.excluded
-        return stored if exclude is None else pl.concat([stored, read_excluded(exclude)])
+        return stored if exclude is None else pl.concat([stored, read_excluded(exclude, self.ratings)])
 
     def _rules(self, asked: People, exclude: Any, include_seen: bool) -> MatchRules:
         return self.sides.rules(asked, self._excluded(exclude), include_seen)
