@@ -23,6 +23,7 @@ from simfuse.serve.state.folder import State
 from simfuse.serve.state.refits import Job, Refitter
 from simfuse.serve.state.served import refitted
 from tests import samples
+from tests.io.test_database import PASSWORD, ROWS, SELECT, address, port  # noqa: F401
 from tests.serve.harness import Server, holders_of, until
 
 
@@ -257,10 +258,18 @@ def test_a_reload_takes_a_model_file_or_a_database_but_needs_a_source(start, sta
     with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as shop:
         shop.executescript("PRAGMA journal_mode = WAL; CREATE TABLE buys (user, item)")
         shop.execute("INSERT INTO buys VALUES (1, 2)")
-        http = start(tmp_path / "shop.db", "popular", query="SELECT * FROM buys")
+        http = start(tmp_path / "shop.db", "popular")
         shop.execute("INSERT INTO buys VALUES (3, 4)")
         http.reload()
     assert exported(state).select("user", "item").rows() == [(1, 2), (3, 4)]
+
+
+def test_a_databases_password_reaches_neither_the_state_nor_a_message(address, tmp_path):  # noqa: F811
+    with Server(tmp_path / "state", address, "--query", SELECT, "--model", "popular") as server:
+        answer = server.http.post("/reload")
+        assert (answer.json()["generation"], answer.json()["ratings"]) == (2, len(ROWS))
+    assert PASSWORD not in server.said + answer.text
+    assert holders_of(PASSWORD, tmp_path) == []
 
 
 def test_metrics_show_when_lists_go_bad(start, clicks):

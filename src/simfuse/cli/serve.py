@@ -143,10 +143,11 @@ class Origin:
                 state.log.set(scale=self.scale, feedback="explicit")
 
     def reload(self, state: "State") -> None:
+        from simfuse.io.paths import is_database
         from simfuse.serve.state.new_source import take_up
 
         fingerprint = self._fingerprint(state)
-        if self.source is None or not (fingerprint or self.reading.query):
+        if self.source is None or not (fingerprint or is_database(self.source)):
             raise SimfuseError("This server was not started on a SOURCE that can be read again.")
         if fingerprint is None or fingerprint != state.log.head().source:
             take_up(state, self._open(state, self.source), fingerprint, self.scale)
@@ -155,12 +156,12 @@ class Origin:
         """Tells a restart from a start on something new. A pipe and a database have none."""
         import xxhash
 
-        from simfuse.io.paths import partition_values, source_files
+        from simfuse.io.paths import is_database, partition_values, source_files
 
         options, files = given(self.reading), source_files(self.source)
         if any(file.resolve().is_relative_to(state.models.resolve().parent) for file in files):
             raise SimfuseError("The state would be read as part of SOURCE: give a --state outside it.")
-        if self.reading.query or (self.source and not files):
+        if is_database(self.source) or (self.source and not files):
             return None
         digest = xxhash.xxh3_128(repr([self.fitting, options | {"items": None}]).encode())
         for path in [*files, *(Path(options[name]) for name in ("items", "ignore_items") if name in options)]:
