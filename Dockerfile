@@ -2,7 +2,7 @@ FROM python:3.12-slim
 
 COPY pyproject.toml README.md /source/
 COPY src /source/src
-RUN pip install --no-cache-dir "/source[serve]" \
+RUN pip install --no-cache-dir "/source[serve,database]" \
     && rm -r /source \
     && useradd --create-home --uid 1000 simfuse \
     && install -d -o simfuse -m 700 /state

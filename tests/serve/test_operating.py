@@ -264,7 +264,7 @@ def test_a_reload_takes_a_model_file_or_a_database_but_needs_a_source(start, sta
     assert exported(state).select("user", "item").rows() == [(1, 2), (3, 4)]
 
 
-def test_a_databases_password_reaches_neither_the_state_nor_a_message(address, tmp_path):  # noqa: F811
+def test_a_databases_password_is_never_stored_or_shown(address, tmp_path):  # noqa: F811
     with Server(tmp_path / "state", address, "--query", SELECT, "--model", "popular") as server:
         answer = server.http.post("/reload")
         assert (answer.json()["generation"], answer.json()["ratings"]) == (2, len(ROWS))
@@ -318,8 +318,8 @@ def test_the_docs_work_behind_a_prefix_and_their_writes_run(start, films):
         )
 
     http, page = TestClient(proxy, "http://localhost"), "http://localhost/shop/docs"
-    addresses = re.findall(r"""(?:href=|src=|url: )["']([^"']+)""", http.get(page).text)
-    assert [http.get(urljoin(page, address)).status_code for address in addresses] == [200] * 4
+    links = re.findall(r"""(?:href=|src=|url: )["']([^"']+)""", http.get(page).text)
+    assert [http.get(urljoin(page, link)).status_code for link in links] == [200] * 4
     document = http.get(urljoin(page, "openapi.json")).json()
     root = urljoin(page, document["servers"][0]["url"])
     examples = {name: schema.get("examples") for name, schema in document["components"]["schemas"].items()}
