@@ -52,7 +52,6 @@ class _Block(NamedTuple):
     text: bytes
     quote: str | None = None  # None if no field is quoted
     regular: bool = True  # Polars reads it rightly
-    rows_span_lines: bool = False
 
 
 class _BadLineError(Exception):
@@ -217,9 +216,12 @@ class Delimited:
 
     def _blocks(self, lines_above: int = 0, size: int | None = None) -> Iterator[_Block]:
         """Whole rows. A row whose quote is still open at the end of a block moves to the next block."""
-        rest = b""
+        rest, carried = b"", 0
         for text in self._texts(lines_above, size):
             text, rest = rest + text, b""
+            if len(text) < 2 * carried:  # or a long field would be scanned again for each block
+                rest = text
+                continue
             if not (self._quoted and b'"' in text and _matches(text, self._pattern(_ANY_QUOTED_FIELD))):
                 yield _Block(text)
             elif _matches(text, self._pattern(_REGULAR_LINES)):
@@ -230,10 +232,22 @@ class Delimited:
                 end = self._end_of_whole_rows(text, 0 if spans else last_line)
                 if len(text) - end <= limits.LINE_BYTES:
                     text, rest = text[:end], text[end:]
-                if text:
-                    yield _Block(text, '"', spans and _matches(text, self._pattern(_REGULAR_ROWS)), spans)
+                yield self._with_odd_quotes(text, spans)
+            carried = len(rest)
         if rest:
-            yield _Block(rest, '"', False, self._quotes_span_lines(rest))
+            yield self._with_odd_quotes(rest, self._quotes_span_lines(rest))
+
+    def _with_odd_quotes(self, text: bytes, spans: bool) -> _Block:
+        """Where each line is a row, the lines that have quotes are quoted afresh."""
+        if spans or not text:
+            return _Block(text, '"', bool(text) and _matches(text, self._pattern(_REGULAR_ROWS)))
+
+        def requoted(line: bytes) -> bytes:
+            fields = (field.replace('"', '""') for field in self._split_line(line.decode()))
+            return self._delimiter.join(f'"{field}"' for field in fields).encode()
+
+        lines = text.split(b"\n")
+        return _Block(b"\n".join([requoted(line) if b'"' in line else line for line in lines]), '"')
 
     def _pattern(self, template: str) -> str:
         return template.replace("SEP", f"\\x{ord(self._delimiter):02x}")
@@ -282,8 +296,6 @@ class Delimited:
         lines = block.text.decode().split("\n")[:-1]
         if block.quote is None:
             yield from enumerate(line.split(self._delimiter) for line in lines)
-        elif not block.rows_span_lines:
-            yield from enumerate(map(self._split_line, lines))
         else:
             reader = self._reader(line + "\n" for line in lines)
             while (line := reader.line_num) < len(lines):
