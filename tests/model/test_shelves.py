@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
+from simfuse.model.lists.list_options import ListOptions
 from tests.samples import EXAMPLES, films, frame
 
 START = datetime(2025, 1, 1)
@@ -20,7 +21,9 @@ def orders():
     for user in range(200):
         day = int(random.integers(80))
         items = ["bag", *(f"other{number}" for number in random.choice(20, 3, replace=False))]
-        items += ["printer", "ink"] if user % 3 == 0 else []
+        if user % 3 == 0:
+            place = int(random.integers(len(items) + 1))
+            items[place:place] = ["printer", "ink"]
         rows += [(f"user{user}", item, day + step, "buy") for step, item in enumerate(items)]
         rows += [(f"user{user}", "tea", day + step, "buy") for step in (0, 3, 6)] if user % 4 == 0 else []
         rows += [(f"user{user}", "lamp", 88, "buy")] if user % 5 == 0 else []
@@ -123,9 +126,15 @@ def test_a_newcomer_gets_what_is_trending(shop):
 def test_a_context_leads_the_list_and_stays_out_of_it(shop):
     for user in (None, "ann"):
         listed = shop.recommend(user, context=["unknown", "printer"], why=True)
-        assert listed["item", "why"].row(0) == ("ink", "often follows printer")
+        assert items(listed)[0] == "ink"
+        assert listed["why"][0] in ("often follows printer", "you viewed printer")
         assert "printer" not in items(listed)
     assert "printer" in items(shop.recommend(n=99, context=["printer"], include_seen=True))
+
+
+def test_an_explanation_tells_what_follows_what(shop):
+    asked, ink = shop.people(context=["printer"]), shop.item_table.find("ink")
+    assert "often follows printer" in shop.explanation(asked, ink, "score", ListOptions()).sentences
 
 
 def test_a_classical_model_takes_a_context_as_history_and_refuses_an_aim():
