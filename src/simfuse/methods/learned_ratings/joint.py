@@ -70,6 +70,7 @@ def _add_estimates(
     largest: int,
     estimates: Floats,
 ) -> None:
+    """The helpers inherit this kernel's leave to reorder sums."""
     room = np.empty((largest + 2 * _ROWS) * (largest + _LANES), np.float32)
     sides = np.empty((_ROWS, largest + _LANES), np.float32)
     chunk_slots, chunk_residuals = np.empty(largest, np.uint32), np.empty(largest, np.float32)
@@ -115,7 +116,7 @@ def _sort_by_slot(
         count += entry >= 0
 
 
-@summing_kernel
+@helper
 def _solve(table: NDArray[np.int16], chunk: _Chunk) -> None:
     """Fill the first rows of `factor` with L, and the next with α."""
     size, factor = len(chunk.slots), chunk.factor
@@ -139,7 +140,7 @@ def _solve(table: NDArray[np.int16], chunk: _Chunk) -> None:
         alpha[j] = solved
 
 
-@summing_kernel
+@helper
 def _estimate(table: NDArray[np.int16], slot: int, chunk: _Chunk) -> np.float32:
     size, factor = len(chunk.slots), chunk.factor
     estimate, own_place = np.float32(0), -1
@@ -159,7 +160,7 @@ def _estimate(table: NDArray[np.int16], slot: int, chunk: _Chunk) -> np.float32:
     return np.float32(chunk.residuals[own_place] - factor[size, own_place] / precision)
 
 
-@summing_kernel
+@helper
 def _substitute(factor: Values, top: int, n: int, sides: Values, inverse_diagonal: Values) -> None:
     """Solve L x = side into rows `top` to `top + 3`. A row of L itself ends at its diagonal."""
     a, b, c, d = factor[top], factor[top + 1], factor[top + 2], factor[top + 3]

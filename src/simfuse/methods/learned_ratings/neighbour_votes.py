@@ -110,7 +110,7 @@ def _count_votes(
         first, end = batch.rated.starts[row], batch.rated.starts[row + 1]
         history = _History(batch.rated.columns[first:end], residuals[first:end], batch.fading[first:end])
         in_head, scale = _lay_out(known, history, scratch)
-        _set_left_out(batch, row, scratch.user_products, np.nan)  # NaN is never selected
+        _set_left_out(batch.hidden, batch.own[row], scratch.user_products, np.nan)  # NaN is never selected
         for pair in span(batch.pair_starts, row):
             target = np.uint32(batch.items[pair])
             raters = _choose_raters(known, history, target, scale, scratch, voters)
@@ -120,8 +120,8 @@ def _count_votes(
                 count = _compare_through_raters(known, history, target, voters.raters[:raters], scratch)
             places = _choose_places(history, count, scratch, voters)
             _add_votes(known, history, voters, (raters, places), scratch, sums[pair])
-        _set_left_out(batch, row, scratch.user_products, 0.0)
-        _clear(known, history, scratch)
+        _set_left_out(batch.hidden, batch.own[row], scratch.user_products, 0.0)
+        _clear_history(known.by_item, history.items, scratch.place_of, scratch.user_products)
 
 
 @helper
@@ -141,26 +141,26 @@ def _lay_out(known: VoteTables, history: _History, scratch: _Scratch) -> tuple[i
 
 
 @helper
-def _set_left_out(batch: PairBatch, row: int, user_products: Values, value: float) -> None:
-    for user in batch.hidden:
+def _set_left_out(hidden: Positions, own: int, user_products: Values, value: float) -> None:
+    for user in hidden:
         user_products[user] = value
-    if batch.own[row] >= 0:
-        user_products[batch.own[row]] = value
+    if own >= 0:
+        user_products[own] = value
 
 
 @helper
-def _clear(known: VoteTables, history: _History, scratch: _Scratch) -> None:
-    by_item, touched = known.by_item, 0
-    for item in history.items:
-        scratch.place_of[item] = 0
-        touched += by_item.starts[item + 1] - by_item.starts[item]
-    if _SWEPT_PER_LISTED * touched > len(scratch.user_products):
-        for user in range(len(scratch.user_products)):
-            scratch.user_products[user] = 0
+def _clear_history(by_item: Sparse, items: Indices, place_of: Indices, user_products: Values) -> None:
+    touched = 0
+    for place in range(len(items)):
+        place_of[items[place]] = 0
+        touched += by_item.starts[items[place] + 1] - by_item.starts[items[place]]
+    if _SWEPT_PER_LISTED * touched > len(user_products):
+        for user in range(len(user_products)):
+            user_products[user] = 0
         return
-    for item in history.items:
-        for entry in span(by_item.starts, item):
-            scratch.user_products[by_item.columns[entry]] = 0
+    for place in range(len(items)):
+        for entry in span(by_item.starts, items[place]):
+            user_products[by_item.columns[entry]] = 0
 
 
 @helper
