@@ -33,13 +33,11 @@ def collect(batches: Iterator[pl.DataFrame], kinds: CellKinds) -> dict[int, Code
     if len(batch) < min(_FEW_ROWS, _BATCH_ROWS):  # a short batch is the last
         return dict(zip(kinds, map(Coded, batch), strict=True))
     columns = [_Column(kind) for kind in kinds.values()]
-    with ThreadPoolExecutor(1) as reader:
+    # More threads than cores, since the columns are unequal; but one, if that is all that is allowed.
+    with ThreadPoolExecutor(1 if thread_count() == 1 else min(len(columns), thread_count()) + 1) as pool:
         while batch is not None:
-            coming = reader.submit(next, batches, None)  # parsed while this batch is coded
-            if thread_count() == 1:
-                coming.result()
-            for column, cells in zip(columns, batch, strict=True):
-                column.extend(cells)
+            coming = pool.submit(next, batches, None)  # parsed while this batch is coded
+            list(pool.map(_Column.extend, columns, batch))
             batch = coming.result()
     return {position: column.finish() for position, column in zip(kinds, columns, strict=True)}
 
