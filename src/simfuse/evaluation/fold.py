@@ -87,7 +87,8 @@ class Fold:
     @cached_property
     def cold(self) -> Mask:
         """The test pairs whose user or item is unknown."""
-        return np.logical_or(self.holdout.history_lengths == 0, self.holdout.item_counts == 0)
+        cold: Mask = (self.holdout.history_lengths == 0) | (self.holdout.item_counts == 0)
+        return cold
 
     @cached_property
     def new(self) -> Targets:
