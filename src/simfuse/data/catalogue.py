@@ -48,11 +48,27 @@ class Catalogue:
     def updated(self, frame: pl.DataFrame) -> "Catalogue":
         """With these rows (`item` and any attributes) added. A null leaves an item's attribute as it was."""
         names, places = as_ids(frame["item"]).cast(pl.String).clone(), self.ids.locate(frame["item"])
+        if frame.columns == ["item", AVAILABLE] and AVAILABLE in self.attributes and (places >= 0).all():
+            return self._with_availability(places, frame[AVAILABLE].cast(pl.String))
         names.scatter(np.flatnonzero(places >= 0), self.ids.take(places[places >= 0]).cast(pl.String))
         new = frame.with_columns(pl.exclude("item").cast(pl.String), item=names)
         old = pl.DataFrame([self.ids.values.cast(pl.String).alias("item"), *self.attributes])
         both = pl.concat([old, new], how="diagonal_relaxed")
         return Catalogue.of(both.group_by("item").agg(pl.all().drop_nulls().last()))
+
+    def describes_as(self, other: "Catalogue") -> bool:
+        """Whether the two differ at most in which items are available."""
+        own, theirs = (one.attributes.drop(AVAILABLE, strict=False) for one in (self, other))
+        return self.ids is other.ids and own.equals(theirs)
+
+    def _with_availability(self, places: Positions, said: pl.Series) -> "Catalogue":
+        """Stock changes often, so this keeps the ids and the index of titles."""
+        before = self.attributes[AVAILABLE]
+        column = before.clone().scatter(places, said).fill_null(before)
+        changed = Catalogue(self.ids, self.attributes.with_columns(column))
+        if "_index" in vars(self):
+            vars(changed)["_index"] = self._index
+        return changed
 
     def find_title(self, text: str) -> int | str | None:
         return self._index.find(text) if self.has_titles else None

@@ -21,7 +21,7 @@ from simfuse.model import reasons
 from simfuse.model.model import Model
 from simfuse.model.model_file import Tree
 from simfuse.model.people import People
-from simfuse.model.result_frames import Frames
+from simfuse.model.result_frames import explanation_frame
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_by_cost, map_blocks
 from simfuse.runtime.jit import Indices, Positions, Values
@@ -115,7 +115,7 @@ class Direction:
         pair = np.zeros(1, np.int32)
         said = self.answers(who, pair, whom, pair)
         trace = reasons.account(self.model.scorer, who.histories, int(whom.histories.own[0]), "prediction")
-        rows = Frames(self.model.ratings).explanation(trace, who.ids).drop("title", strict=False)
+        rows = explanation_frame(self.model.item_table, trace, who.ids).drop("title", strict=False)
         stated = not np.isnan(said[0])
         rows = rows.clear() if stated else rows
         preference = as_written(self.preferences(who, pair, whom, pair).values)

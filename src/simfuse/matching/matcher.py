@@ -23,7 +23,7 @@ from simfuse.methods.base import Method
 from simfuse.model import model_file
 from simfuse.model.changes import Action
 from simfuse.model.lifecycle import Changing
-from simfuse.model.lists import checked_length
+from simfuse.model.lists.list_options import checked_length
 from simfuse.model.model import Model
 from simfuse.model.people import People
 from simfuse.model.recent import Recent
