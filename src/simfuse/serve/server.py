@@ -1,5 +1,6 @@
 """The processes: the first holds the lock and the socket, serves, and keeps other workers and refits going."""
 
+import gc
 import os
 import signal
 import socket
@@ -116,6 +117,8 @@ def _serve(worker: _Worker, live: Live) -> None:
         timeout_graceful_shutdown=10,
     )
     server = uvicorn.Server(config)
+    gc.collect()
+    gc.freeze()  # or each full collection would walk all that the imports made, while requests wait
     # For a signal that comes before Uvicorn listens for it. Uvicorn also raises it again after its shutdown.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
