@@ -46,9 +46,18 @@ def test_a_file_counts_once_whatever_its_names(days):
     assert (len(source_files(source)), read(source).reading["rows"]) == (4, 4)
 
 
-def test_a_copy_is_pointed_out(days, file):
-    file((days / "day-2.csv").read_text(), "day-2 (1).csv")
-    assert any("same rows as" in note for note in read(days).reading["notes"])
+def test_a_copy_counts_once_however_it_is_packed(days, file):
+    before, content = read(days).to_events(), (days / "day-2.csv").read_bytes()
+    file(content, "day-2 (1).csv")
+    file(gzip.compress(content), "day-2.csv.gz")
+    ratings = read(days)
+    assert ratings.to_events().equals(before)
+    assert sum("is a copy of" in note for note in ratings.reading["notes"]) == 2
+
+
+def test_a_misspelt_option_gets_the_nearest(days):
+    with pytest.raises(SimfuseError, match="Did you mean 'user_col'"):
+        read(days, user_column="user")
 
 
 @pytest.mark.parametrize("content", ["item,title\n1,Up\n", "user,item\nana,3\n", "cy,3,4\n"])

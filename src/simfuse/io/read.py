@@ -14,7 +14,7 @@ from simfuse.data.ids import Ids, as_ids
 from simfuse.data.interactions import Feedback
 from simfuse.data.options import ReadOptions
 from simfuse.data.ratings import Ratings
-from simfuse.errors import SimfuseError, option
+from simfuse.errors import SimfuseError, option, suggesting_keywords
 from simfuse.io import limits, listed_items, paths, wide
 from simfuse.io.columns import ColumnChoice, Roles, named_columns
 from simfuse.io.events import Events, Interpreted, Reading, interpret, parse_columns
@@ -35,6 +35,7 @@ _MANY_VALUES = 500  # among the first rows; such a column is cheaper as numbers 
 _HUGE_USERS = ((0.4, 4), (0.1, 100))
 
 
+@suggesting_keywords
 def read(
     source: Any,
     *,

@@ -60,6 +60,7 @@ class Table:
         self.repeated_headers = 0
         self._parts: list[_Part] = []
         self._partition_names: Row = []
+        self._by_start: dict[str, list[Path]] = {}
         source = (
             source[0]
             if isinstance(source, list | tuple) and len(source) == 1 and is_file(source[0])
@@ -71,8 +72,11 @@ class Table:
         for file in files or [source]:
             grid = self._open(file, is_list, None if alone else _short_name(file, files))
             layout = Layout(grid, options.header, names, is_header, is_list or options.rows is not None)
-            if layout.rows or not layout.grid.complete:
-                self._add(layout, {} if alone else paths.partition_values(file))
+            partition = {} if alone else paths.partition_values(file)
+            if (layout.rows or not layout.grid.complete) and (
+                alone or self._is_no_copy(file, layout, partition)
+            ):
+                self._add(layout, partition)
                 names |= {key(name) for name in layout.header or () if not layout.made_up_header}
         if not self._parts:
             self._add(layout, {})
@@ -91,7 +95,7 @@ class Table:
         ]
         rows = sum(part.layout.grid.estimated_rows for part in self._parts)
         limits.check_memory(self.name, rows)
-        self._describe(len(files))
+        self._describe(len(self._parts))
 
     def _open(self, source: Any, is_list: bool, name: str | None) -> Grid:
         options, first = self._options, self._parts[0].layout if self._parts else None
@@ -125,6 +129,20 @@ class Table:
         return Delimited(
             file, options.separator, is_list, top_rows, first.grid.details.get("separator") if first else None
         )
+
+    def _is_no_copy(self, file: Path, layout: Layout, partition: dict[str, str]) -> bool:
+        """A second download or a compressed twin would count every row again."""
+        alike = self._by_start.setdefault(str((layout.rows[: _LATER_ROWS // 2], partition)), [])
+        for other in alike:
+            if InputFile(other, None).digest() == InputFile(file, None).digest():
+                self.notes.append(f"Left out {layout.grid.name}, which is a copy of {other.name}.")
+                return False
+        if len(alike) == 1:
+            self.notes.append(
+                f"{layout.grid.name} starts with the same rows as {alike[0].name}, and both count."
+            )
+        alike.append(file)
+        return True
 
     def _add(self, layout: Layout, partition: dict[str, str]) -> None:
         partition = {name: value for name, value in partition.items() if name not in layout.names}
@@ -162,14 +180,6 @@ class Table:
             self.notes.append(
                 f"Read the text as {encoding}; if letters look wrong, give {option('encoding')}."
             )
-        seen: dict[Any, str] = {}
-        for part in self._parts if files > 1 else ():
-            name, top = part.layout.grid.name, part.layout.rows[: _LATER_ROWS // 2]
-            if (twin := seen.setdefault(str((top, part.partition)), name)) != name:
-                self.notes.append(
-                    f"{name} starts with the same rows as {twin}; if it is a copy, leave it out."
-                )
-                break
 
     @property
     def details(self) -> dict[str, Any]:

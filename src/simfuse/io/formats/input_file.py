@@ -15,6 +15,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import xxhash
+
 from simfuse.errors import SimfuseError, option
 from simfuse.io import limits
 
@@ -84,6 +86,13 @@ class InputFile:
             zipfile.BadZipFile,
         ) as error:
             raise SimfuseError(f"{self.name} is damaged or cut short ({error}); get a fresh copy.") from None
+
+    def digest(self) -> bytes:
+        """The same for the same content, however it is packed."""
+        digest = xxhash.xxh3_128()
+        for block in self.blocks():
+            digest.update(block)
+        return digest.digest()
 
     def _unpacked(self, file: IO[bytes]) -> Any:
         start = file.read(8)
