@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse
+from simfuse.data.hides import pair_numbers
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Histories, Interactions
 from simfuse.data.ratings import Ratings
@@ -134,7 +135,7 @@ def from_time(ratings: Ratings, cutoff: float) -> Mask:
 
 def last_of_each(ratings: Ratings) -> Mask:
     """The latest step of each user who has several. A step is one moment, so an order's lines stay together."""
-    events, pairs = ratings.interactions.events, _pair_numbers(ratings)
+    events, pairs = ratings.interactions.events, pair_numbers(ratings.interactions.events)
     times, rows = np.nan_to_num(times_of(ratings), nan=-np.inf), events.rows()
     testable = ~np.isnan(events.values) if ratings.explicit else events.values > 0
     last_time = latest_by_user(ratings, np.where(testable, times, -np.inf))[rows]
@@ -163,7 +164,7 @@ def given_n(ratings: Ratings, test_users: Mask, n: int, seed: int) -> Holdout:
 
     No model learns from test users, so they are not each other's neighbours.
     """
-    events, pairs = ratings.interactions.events, _pair_numbers(ratings)
+    events, pairs = ratings.interactions.events, pair_numbers(ratings.interactions.events)
     rows = events.rows()
     draws, first_events = _pair_draws(ratings, seed), np.flatnonzero(np.diff(pairs, prepend=-1))
     places = np.empty(len(first_events), np.int64)
@@ -181,11 +182,6 @@ def times_of(ratings: Ratings) -> Floats:
     return ratings.interactions.times
 
 
-def _pair_numbers(ratings: Ratings) -> Offsets:
-    """For each event, a number that only the repeats of its pair share. They ascend from 0."""
-    return np.cumsum(np.diff(entry_keys(ratings.interactions.events), prepend=-1) > 0) - 1
-
-
 def _mutual_numbers(ratings: Ratings) -> Offsets:
     events, sides = ratings.interactions.events, (ratings.users.values, ratings.items.values)
     people, positions = Ids.factorize(pl.concat([side.cast(pl.String) for side in sides]))
@@ -196,6 +192,6 @@ def _mutual_numbers(ratings: Ratings) -> Offsets:
 
 def _pair_draws(ratings: Ratings, seed: int, mutual: bool = False) -> Floats:
     """For each event, its pair's random number. Those are spread evenly between 0 and 1, so shares come out exact."""
-    pairs = _mutual_numbers(ratings) if mutual else _pair_numbers(ratings)
+    pairs = _mutual_numbers(ratings) if mutual else pair_numbers(ratings.interactions.events)
     count = int(pairs.max(initial=0)) + 1
     return (np.random.default_rng(seed).permutation(count)[pairs] + 0.5) / count
