@@ -53,7 +53,7 @@ def serve(
     ] = None,
 ) -> None:
     """An HTTP API that learns from each event, and a page to try it."""
-    require_extra("serve", "fastapi", "fastapi_offline", "filelock", "prometheus_client", "uvicorn")
+    require_extra("serve", "fastapi", "fastapi_offline", "prometheus_client", "uvicorn")
     from simfuse.io.paths import source_files
     from simfuse.runtime.executor import thread_count
     from simfuse.serve import server
@@ -73,7 +73,6 @@ def serve(
 
 def export(state: StateFolder, output: Output) -> None:
     """All of a server's current ratings or events. It may be running."""
-    require_extra("serve", "filelock")
     from simfuse.serve.state import exported
 
     emit(exported(state), output)
@@ -86,7 +85,6 @@ def backup(
     ],
 ) -> None:
     """Copy a server's state, so that a server can start on the copy. It may be running."""
-    require_extra("serve", "filelock")
     from simfuse.serve.state import back_up
 
     back_up(state, output)

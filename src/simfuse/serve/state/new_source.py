@@ -61,9 +61,8 @@ def take_up(state: State, new: Served, fingerprint: str | None, scale: list[floa
 
 def _under_log(new: Served, archive: Archive, snapshot: Snapshot) -> tuple[Served, Archive]:
     """The source's model with the archive applied, and the archive with what the source has superseded."""
-    if isinstance(
-        new, Model
-    ):  # an export holds strengths and not weights, and any source may lack some names
+    if isinstance(new, Model):
+        # An export holds strengths and not weights, and any source may lack some names.
         own, old_schema = new.ratings.schema, snapshot.served.ratings.schema
         if len(archive.events) and own.event_weights is None:
             own = replace(own, event_weights=old_schema.event_weights)

@@ -37,9 +37,8 @@ _LONGEST_REASON = 1000  # characters; a longer one could fill the pipe
 
 class Job(NamedTuple):
     folder: Path
-    reload: Callable[
-        [State], None
-    ]  # takes up SOURCE again; it lives only in memory, as it may hold a password
+    # Takes up SOURCE again. It lives only in memory, since it may hold a password.
+    reload: Callable[[State], None]
     own_method: str | None  # the operator's --model, which every process has to import for itself
     threads: int
     refit_after: int
