@@ -34,6 +34,7 @@ class LearnedFusion(Popular):
     """
 
     answers_aims: ClassVar[bool] = True
+    own_lender_bonus: ClassVar[float] = 7.0  # in log odds; chosen on held-out items
 
     def learn(self, ratings: Ratings) -> Learned:
         with blas.one_thread() if head_size(ratings.cells) < _HEAD_WORTH_THREADS else nullcontext():

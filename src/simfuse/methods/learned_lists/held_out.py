@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simfuse.arrays.sparse import Sparse
+from simfuse.arrays.pairs import values_at
+from simfuse.arrays.sparse import Sparse, from_entries
 from simfuse.data.interactions import Aim, Interactions
+from simfuse.methods.base import Learned
 from simfuse.methods.learned_lists.choices import Choices, counted_events
 from simfuse.methods.learned_lists.training import Training, uniform
 from simfuse.runtime.jit import Floats, Mask, Offsets
@@ -19,10 +21,12 @@ _AT_RANDOM = 0.15  # of a user's items, for `any`
 # Each aim takes users until it has enough held-out events, or histories that are too long to score quickly.
 _FEWEST_USERS, _MOST_USERS = 1000, 12_000
 _ENOUGH_HELD_OUT, _MOST_SHOWN = 30_000, 600_000  # events
+_MOST_SCORES = 500_000_000  # users times items
 _SHORTENED = 0.15  # of the users show only a few of their choices, as a new visitor would
 _LONGEST_SHORTENED = 12
 _CARTS = 0.5  # of the users whose latest step has several items show some of them, as a cart would
 _LARGEST_CART = 5
+_ONE_CHANGE_IN = 16  # users
 
 
 class Cases(NamedTuple):
@@ -31,6 +35,7 @@ class Cases(NamedTuple):
     histories: Interactions
     wanted: Sparse  # what they went on to choose, by how much they liked it
     had: Sparse  # all that they had before, though a shortened history shows only some of it
+    repeats: bool  # whether anyone went on to choose what they had had
 
 
 class _Split(NamedTuple):
@@ -54,6 +59,7 @@ def hold_out(training: Training) -> tuple[Training, dict[Aim, Cases]]:
         cases["soon"], _ = _cases(training, _soon(training, late), "soon")
         split = _next(training, late)
         cases["next"], asked = _cases(training, split, "next", first=_users_with(training, late))
+        cases["next"] = _with_changes_of_mind(training.scale, cases["next"])
         known = ~late & ~(asked[rows] & (training.events.steps_back == 0))
     split = _any(training, known)
     cases["any"], asked = _cases(training, split, "any")
@@ -150,7 +156,8 @@ def _cases(training: Training, split: _Split, aim: Aim, first: Mask | bool = Fal
     data = training.interactions
     held = np.bincount(training.events.rows[split.wanted], minlength=len(training))
     users = np.flatnonzero(held)
-    users = users[np.argsort((uniform(training.user_hashes, aim) - first)[users])][:_MOST_USERS]
+    most = min(_MOST_USERS, max(_MOST_SCORES // data.cells.width, _FEWEST_USERS))
+    users = users[np.argsort((uniform(training.user_hashes, aim) - first)[users])][:most]
     shown = np.bincount(training.events.rows[split.shown], minlength=len(training))
     spent = np.maximum(held[users].cumsum() / _ENOUGH_HELD_OUT, shown[users].cumsum() / _MOST_SHOWN)
     users = users[: max(int(spent.searchsorted(1)), _FEWEST_USERS)]
@@ -161,9 +168,39 @@ def _cases(training: Training, split: _Split, aim: Aim, first: Mask | bool = Fal
     )
     wanted = Choices(training.scale, theirs.where(split.wanted[entries]))
     liking = wanted.taste.liking * (wanted.taste.dislike == 0) if data.explicit else np.ones(len(wanted.rows))
+    had = theirs.where(split.had[entries]).cells
+    again = values_at(
+        had.with_values(np.ones(len(had.columns))), wanted.rows, wanted.cells.columns.view(np.int32)
+    )
     cases = Cases(
-        theirs.where(split.shown[entries]), wanted.cells.with_values(liking), events.where(split.had[entries])
+        theirs.where(split.shown[entries]), wanted.cells.with_values(liking), had, bool((again == 1).any())
     )
     asked = np.zeros(len(training), bool)
     asked[users] = True
     return cases, asked
+
+
+def _with_changes_of_mind(scale: Learned, cases: Cases) -> Cases:
+    """Gives a few users another's past before their own latest step.
+
+    People do turn to something new. Where the two disagree, these cases teach that the latest step leads.
+    """
+    histories = cases.histories
+    events = Choices(scale, histories).events
+    moved = (events.rows % _ONE_CHANGE_IN == 0) & (events.steps_back > 0)
+    if not moved.any() or histories.times is None:
+        return cases
+    users = np.arange(0, len(histories), _ONE_CHANGE_IN)
+    rows = np.where(moved, np.roll(users, 1)[events.rows // _ONE_CHANGE_IN], events.rows)
+    span = np.ptp(events.times[np.isfinite(events.times)])
+    times = histories.times - moved * (span + 1)
+    items, values, shape = (
+        histories.events.columns,
+        histories.events.values,
+        (len(histories), cases.had.width),
+    )
+    had_rows, had_items = np.append(cases.had.rows(), rows[moved]), np.append(cases.had.columns, items[moved])
+    return cases._replace(
+        histories=Interactions.of(rows, items, values, times, shape, histories.feedback),
+        had=from_entries(had_rows, had_items, had_items, *shape)[0],
+    )

@@ -10,11 +10,13 @@ from simfuse.arrays.top_lists import Lists
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.scoring import Evidence, contributions, pairs_of
 from simfuse.methods.learned_lists.signal_sums import share_sums
+from simfuse.methods.learned_lists.taste import places
 from simfuse.methods.results import Kind, Source, Trace
 from simfuse.runtime.jit import Mask, Offsets, Positions, Values
 from simfuse.runtime.scratch import zeros
 
-_LEAST_PERSONAL_SHARE = 0.1  # of what popularity and trends add, for one of their items to be the reason
+_LEAST_PERSONAL_SHARE = 0.5  # of what popularity and trends add, for one of their items to be the reason
+_LEAST_CITED_RATING = 0.6  # of the scale
 _LEAST_TREND_SHARE = 0.25  # of what popularity adds, for an item to be called trending
 
 
@@ -24,7 +26,7 @@ class _Parts(NamedTuple):
     starts: Offsets
     kinds: list[Kind]
     personal: Values  # kinds × columns
-    lifted: Mask  # the same: whether that part says more than popularity would
+    lifted: Mask  # for each column, whether the two items go together more than by chance
     common: dict[Kind, Values]  # for each pair, what is the same for everyone
 
 
@@ -45,18 +47,21 @@ def reasons(evidence: list[Evidence], choices: Choices, rows: Positions, items: 
     """
     parts = _parts(evidence, choices, rows, items)
     popular, trending = parts.common.get(Kind.POPULAR, 0), parts.common.get(Kind.TRENDING, 0)
-    trends = _is_trend(parts.common)
+    trends = _is_trend(parts.common, choices.cells.lengths()[rows] == 0)
     kind = np.where(trends, np.uint8(Kind.TRENDING), np.uint8(Kind.POPULAR))
     found = Trace.of(np.arange(len(rows)), kind, np.where(trends, trending, popular), item=items)
     if parts.personal.size == 0:
         return found
 
+    lengths = np.diff(parts.starts)
     lifts = parts.personal * parts.lifted
+    if choices.interactions.explicit:
+        cells = np.arange(parts.starts[-1]) + (choices.cells.starts[rows] - parts.starts[:-1]).repeat(lengths)
+        lifts *= ~(places(choices.scale, choices.cells) < _LEAST_CITED_RATING)[cells]
     if Kind.REPEAT in parts.kinds:
         repeats = parts.kinds.index(Kind.REPEAT)
         lifts[repeats] = np.where(parts.personal[repeats] > 0, np.inf, 0)
     by_column = lifts.max(0)
-    lengths = np.diff(parts.starts)
     pairs = lengths.nonzero()[0]
     firsts = parts.starts[pairs]
     best_columns = (by_column == np.maximum.reduceat(by_column, firsts).repeat(lengths[pairs])).nonzero()[0]
@@ -70,7 +75,7 @@ def reasons(evidence: list[Evidence], choices: Choices, rows: Positions, items: 
     return found
 
 
-def sources(evidence: list[Evidence], lists: Lists) -> NDArray[np.uint8]:
+def sources(evidence: list[Evidence], choices: Choices, lists: Lists) -> NDArray[np.uint8]:
     """For each place: the model, or else popularity or a trend where nothing in the history adds to its score."""
     items = np.where(lists.filled(), lists.items, 0)
     common: dict[Kind, Values] = {}
@@ -82,25 +87,28 @@ def sources(evidence: list[Evidence], lists: Lists) -> NDArray[np.uint8]:
             )
             common[signal.kind] = common.get(signal.kind, 0) + part
             total += part
-    impersonal = np.where(_is_trend(common), np.uint8(Source.TRENDING), np.uint8(Source.POPULAR))
+    trends = _is_trend(common, choices.cells.lengths()[:, None] == 0)
+    impersonal = np.where(trends, np.uint8(Source.TRENDING), np.uint8(Source.POPULAR))
     return np.where(total == lists.scores, impersonal, np.uint8(Source.MODEL))
 
 
-def _is_trend(common: dict[Kind, Values]) -> Any:
-    return common.get(Kind.TRENDING, 0) > _LEAST_TREND_SHARE * common.get(Kind.POPULAR, 0)
+def _is_trend(common: dict[Kind, Values], newcomer: Mask) -> Mask:
+    """A newcomer's list is the trend, whatever part popularity has in it."""
+    bar = _LEAST_TREND_SHARE * ~newcomer * common.get(Kind.POPULAR, 0)
+    return np.asarray(common.get(Kind.TRENDING, 0) > bar)
 
 
 def _parts(evidence: list[Evidence], choices: Choices, rows: Positions, items: Positions) -> _Parts:
     width, starts = choices.cells.width, starts_of(choices.cells.lengths()[rows])
     kinds = sorted({one.signal.kind for one in evidence if one.signal.terms})
     shape = len(kinds), starts[-1]
-    parts = _Parts(starts, kinds, np.zeros(shape, np.float32), np.zeros(shape, bool), {})
+    parts = _Parts(starts, kinds, np.zeros(shape, np.float32), np.zeros(starts[-1], bool), {})
     pairs, slots = pairs_of(rows, items, len(choices)), zeros(width, np.uint32)
     for one in evidence:
         kind = one.signal.kind
         if one.signal.terms:
             place = kinds.index(kind)
-            share_sums(one.terms, one.table, pairs, parts.personal[place], parts.lifted[place], slots)
+            share_sums(one.terms, one.table, pairs, parts.personal[place], parts.lifted, slots)
         else:
             parts.common[kind] = parts.common.get(kind, 0) + contributions(one, rows, items, width)
     return parts

@@ -1,12 +1,14 @@
 """The default model's lists: what a person is likely to choose and like."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from simfuse.arrays.top_lists import Eligible, Lists, cut, empty_lists
-from simfuse.data.interactions import Histories
+from simfuse.data.interactions import Aim, Histories, Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.methods import trends
 from simfuse.methods.base import Learned
@@ -14,7 +16,7 @@ from simfuse.methods.learned_lists import list_trace
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.scoring import Evidence, all_scores, evidence_of, pair_scores
 from simfuse.methods.learned_lists.signal_sums import Table
-from simfuse.methods.learned_lists.signal_weights import learn_weights, rows_of
+from simfuse.methods.learned_lists.signal_weights import learn_weights, rows_of, without_times
 from simfuse.methods.learned_lists.signals import SIGNALS, joint_weights, together
 from simfuse.methods.learned_lists.tables import with_chances
 from simfuse.methods.learned_lists.taste import learn_scale
@@ -29,6 +31,11 @@ _SCORED_AT_ONCE = 50_000  # pairs, and items of their histories
 _EXPLAINED_AT_ONCE = 1_000_000  # pairs times the items of their histories
 # What `learn` needs, as measured on simulated data.
 _BYTES_PER_CELL, _BYTES_PER_SAMPLED_EVENT, _BYTES_PER_ITEM, _BYTES_PER_LINK = 36, 110, 400, 8
+
+
+_kept: WeakKeyDictionary[Interactions, tuple[Learned, Aim, tuple[Choices, list[Evidence]]]] = (
+    WeakKeyDictionary()
+)
 
 
 class _Asked(NamedTuple):
@@ -48,7 +55,7 @@ def learn(ratings: Ratings, half_life: float | None) -> Learned:
     scale["pause_steps"] = training.pause_steps() if ratings.schema.dated and scale["timed"] else 0
     weights = learn_weights(SIGNALS, training)
     if not scale["timed"]:
-        del weights["soon"]
+        weights = without_times(SIGNALS, weights["any"])
     tables = {}
     for signal in SIGNALS:
         weighs = any(np.any(named.get(signal.name, 0)) for named in weights.values())
@@ -77,13 +84,13 @@ def memory(ratings: Ratings) -> int:
 
 
 def rank(learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
-    _, evidence = _evidence(learned, histories)
+    choices, evidence = _evidence(learned, histories)
     height, width = len(histories), histories.cells.width
     lists = empty_lists(height, n)
     for block, scores in all_scores(evidence, height, width):
         cut(scores, eligible if len(scores) == height else eligible.take(block), rows_of(lists, block))
     lists.lengths[~_answered(evidence, histories)] = 0
-    return lists._replace(sources=list_trace.sources(evidence, lists))
+    return lists._replace(sources=list_trace.sources(evidence, choices, lists))
 
 
 def score(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
@@ -103,6 +110,16 @@ def strongest(learned: Learned, histories: Histories, rows: Positions, items: Po
 
 
 def _evidence(learned: Learned, histories: Histories) -> tuple[Choices, list[Evidence]]:
+    """One person's is kept while their history lives, since a request may rank, score and explain in turn."""
+    if len(histories) > 1:
+        return _fresh_evidence(learned, histories)
+    kept = _kept.get(histories.interactions)
+    if kept is None or kept[0] is not learned or kept[1] != histories.aim:
+        kept = _kept[histories.interactions] = learned, histories.aim, _fresh_evidence(learned, histories)
+    return kept[2]
+
+
+def _fresh_evidence(learned: Learned, histories: Histories) -> tuple[Choices, list[Evidence]]:
     aim = histories.aim
     if aim not in learned["weights"] or (
         histories.interactions.times is None and not learned["scale"]["timed"]
@@ -110,7 +127,9 @@ def _evidence(learned: Learned, histories: Histories) -> tuple[Choices, list[Evi
         aim = "any"
     weights, tables = learned["weights"][aim], learned["tables"]
     signals = [signal for signal in SIGNALS if signal.name in weights]
-    choices = Choices(learned["scale"], histories.interactions)
+    choices = Choices(
+        learned["scale"], replace(histories.interactions)
+    )  # a copy, or `_kept` would keep it alive
     if not signals:
         return choices, []
     stacked = np.array([weights[signal.name] for signal in signals])

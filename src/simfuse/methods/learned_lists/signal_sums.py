@@ -33,7 +33,8 @@ class Table(NamedTuple):
     dense_items: Indices  # the item of each of its columns
     common: Values  # 2 × items: the two curves of a sum that is the same for everyone
     unit: float
-    # Were tastes unrelated, the link from i to j would be `chance_from[i] * chance_to[j]`.
+    counts: bool  # whether `links` count shared users
+    # If so, and tastes were unrelated, the link from i to j would be `chance_from[i] * chance_to[j]`.
     chance_from: Values
     chance_to: Values
 
@@ -169,9 +170,10 @@ def share_sums(terms: Terms, table: Table, pairs: Pairs, parts: Values, lifted: 
                 factor = _gain(total * np.float32(table.unit), a, b) / total
                 for at in range(length):
                     part = factor * terms.values[start + at] * own_links[at]
-                    chance = table.chance_from[terms.items[start + at]] * table.chance_to[item]
                     parts[first + place * length + at] += part
-                    lifted[first + place * length + at] |= (part > 0) & (own_links[at] > LEAST_LIFT * chance)
+                    if table.counts and part > 0:
+                        chance = table.chance_from[terms.items[start + at]] * table.chance_to[item]
+                        lifted[first + place * length + at] |= own_links[at] > LEAST_LIFT * chance
             for item in items:
                 slots[item] = 0
         first += len(items) * length

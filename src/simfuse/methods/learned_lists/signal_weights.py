@@ -27,6 +27,7 @@ from simfuse.methods.learned_lists.scoring import (
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.tables import EVERY_AIM, Signal
 from simfuse.methods.learned_lists.training import Training
+from simfuse.methods.results import Kind
 from simfuse.runtime.executor import blocks_of, map_blocks
 from simfuse.runtime.jit import Floats, Mask, Positions, Values
 
@@ -37,6 +38,7 @@ _MOST_EVENTS = 10_000_000
 _NEW_CANDIDATES, _REPEAT_CANDIDATES = 100, 40
 _CASES_AT_ONCE = 128
 _PULL_TO_USUAL, _PULL_TO_NEXT_LENGTH = 1.0, 3.0  # in held-out choices
+_CONTEXT_LEAD = 4  # times the usual weights
 _MOST_STEPS, _MOST_HALVINGS = 12, 8
 _SETTLED = 2e-3  # the gain in log-likelihood for each choice, under which Newton's method stops
 
@@ -46,7 +48,6 @@ class _Question(NamedTuple):
     signals: list[Signal]
     tables: list[Table]
     cases: Cases
-    repeats: bool  # whether what a user has had may be chosen again
 
 
 class _Examples(NamedTuple):
@@ -59,7 +60,7 @@ class _Examples(NamedTuple):
 
 
 def learn_weights(signals: Sequence[Signal], training: Training) -> dict[Aim, Weights]:
-    """Without times only `any` is learned, and `next` adds the signals that favour a context."""
+    """An aim with no held-out choices keeps the usual weights."""
     weights = {
         aim: {signal.name: _usual(signal) for signal in signals if aim in signal.aims} for aim in EVERY_AIM
     }
@@ -73,9 +74,7 @@ def learn_weights(signals: Sequence[Signal], training: Training) -> dict[Aim, We
         ]
         tables = [table for signal in used if (table := rest.once(signal.table))]
         if used:
-            questions[aim] = _Question(
-                training.scale, used, tables, asked, aim != "any" and _has_repeats(asked)
-            )
+            questions[aim] = _Question(training.scale, used, tables, asked)
     del rest
     blocks = [
         (aim, block) for aim in questions for block in blocks_of(len(cases[aim].histories), _CASES_AT_ONCE)
@@ -88,19 +87,21 @@ def learn_weights(signals: Sequence[Signal], training: Training) -> dict[Aim, We
     problems = [(questions[aim].signals, examples[aim]) for aim in questions]
     for aim, fitted in zip(questions, map_blocks(_fit, None, problems, "Weighing signals"), strict=True):
         weights[aim] |= fitted
-    for aim in set(EVERY_AIM) - set(questions):
-        weights[aim] |= {name: weights["any"][name] for name in weights[aim] if name in weights["any"]}
     return weights
+
+
+def without_times(signals: Sequence[Signal], weights: Weights) -> dict[Aim, Weights]:
+    """From the weights for `any`. Nothing in such data says what comes next, so a context simply leads."""
+    of_context = {
+        signal.name: _CONTEXT_LEAD * _usual(signal)
+        for signal in signals
+        if "next" in signal.aims and signal.terms and signal.kind != Kind.REPEAT
+    }
+    return {"any": weights, "next": of_context | weights}
 
 
 def _usual(signal: Signal) -> Floats:
     return np.tile(np.array(signal.usual, np.float64), (len(LENGTHS), 1))
-
-
-def _has_repeats(cases: Cases) -> bool:
-    wanted = cases.wanted
-    had = cases.had.with_values(np.ones(len(cases.had.columns)))
-    return bool((values_at(had, wanted.rows(), wanted.columns.view(np.int32)) == 1).any())
 
 
 def _examples(questions: dict[Aim, _Question], block: tuple[Aim, slice]) -> _Examples:
@@ -134,9 +135,9 @@ def _candidates(question: _Question, users: slice, choices: Choices, evidence: l
     height, width = len(choices), choices.cells.width
     allowed, had = np.ones(width, bool), question.cases.had.take(users)
     new = empty_lists(height, min(_NEW_CANDIDATES, width))
-    repeats = empty_lists(height, min(_REPEAT_CANDIDATES, width) if question.repeats else 0)
+    repeats = empty_lists(height, min(_REPEAT_CANDIDATES, width) if question.cases.repeats else 0)
     for block, scores in all_scores(evidence, height, width):
-        if question.repeats:
+        if question.cases.repeats:
             own, own_scores = choices.cells.take(block), np.full_like(scores, np.nan)
             own_scores[own.rows(), own.columns] = scores[own.rows(), own.columns]
             cut(own_scores, Eligible(allowed, empty(len(scores), width)), rows_of(repeats, block))

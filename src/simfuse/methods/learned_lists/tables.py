@@ -30,6 +30,7 @@ _NOTHING = Table(
     dense_items=np.empty(0, np.uint32),
     common=np.empty((0, 0), np.float32),
     unit=1.0,
+    counts=False,
     chance_from=np.empty(0, np.float32),
     chance_to=np.empty(0, np.float32),
 )
@@ -57,12 +58,15 @@ class Signal:
 def between_items(links: Sparse, unit: float | None = None) -> Table | None:
     """From items × items: each of a history's items speaks for those in its row.
 
-    Without a `unit` to multiply them by, the links may have any scale.
+    The links are counts of shared users, on any scale. Links that are something else come with a `unit` to
+    multiply them by, and are not taken to show that an item beats chance.
     """
     if len(links.values) == 0:
         return None
+    if unit:
+        return _NOTHING._replace(links=links, unit=unit)
     return _NOTHING._replace(
-        links=links, unit=unit or _ORDINARY_SUM / float(links.values.mean(dtype=np.float64))
+        links=links, unit=_ORDINARY_SUM / float(links.values.mean(dtype=np.float64)), counts=True
     )
 
 
@@ -99,19 +103,11 @@ def with_chances(table: Table, popularity: Floats) -> Table:
 
     As in a test of independence, that is the row's total times the column's share of all links.
     """
-    if len(table.common):
+    if not table.counts:
         return table
-    totals, received = np.zeros((2, len(popularity)))
-    if len(table.dense):
-        positive, head = np.maximum(table.dense, 0), table.dense_items
-        totals[head] = positive.sum(1, np.int32)
-        received[head] = np.einsum("i,ij->j", popularity[head].astype(np.float32), positive)
-    else:
-        links, lengths = table.links, table.links.lengths()
-        totals = np.nan_to_num(links.row_means()) * lengths
-        received = links.with_values(
-            links.values * popularity.astype(np.float32).repeat(lengths)
-        ).column_sums()
+    links, lengths = table.links, table.links.lengths()
+    totals = np.nan_to_num(links.row_means()) * lengths
+    received = links.with_values(links.values * popularity.astype(np.float32).repeat(lengths)).column_sums()
     given_by_others = popularity @ totals - popularity * totals
     shares = np.divide(received, given_by_others, out=np.zeros(len(totals)), where=given_by_others > 0)
     return table._replace(chance_from=totals.astype(np.float32), chance_to=shares.astype(np.float32))

@@ -57,8 +57,7 @@ def taste_of(scale: Learned, interactions: Interactions) -> Taste:
     cells = interactions.cells
     fade = fading.cell_fading(scale, interactions, cells)
     if interactions.explicit:
-        places = _places(scale, cells)
-        dislike = (_DISLIKED_BELOW - places) / (_DISLIKED_BELOW - _HATED_BELOW)
+        dislike = (_DISLIKED_BELOW - places(scale, cells)) / (_DISLIKED_BELOW - _HATED_BELOW)
         dislike = np.minimum(np.fmax(dislike, 0), 1)  # fmax makes 0 of an unrated cell's NaN
         liking = (1 + _LIKING_SLOPE * heights(scale, cells)) * (1 - dislike)
         return Taste(fade, np.maximum(liking, _LEAST_LIKING), dislike, np.ones_like(fade))
@@ -73,7 +72,7 @@ def taste_of(scale: Learned, interactions: Interactions) -> Taste:
 
 def heights(scale: Learned, cells: Sparse) -> Values:
     """How far each rating is above the person's mean, as a share of the scale. An unrated cell has 0."""
-    above = _places(scale, cells) - scale["mean"]
+    above = places(scale, cells) - scale["mean"]
     unrated = np.isnan(above)
     above[unrated] = 0
     lengths = cells.lengths()
@@ -83,6 +82,6 @@ def heights(scale: Learned, cells: Sparse) -> Values:
     return np.asarray(above)
 
 
-def _places(scale: Learned, cells: Sparse) -> Values:
+def places(scale: Learned, cells: Sparse) -> Values:
     """Each rating's place on the scale, from 0 to 1."""
     return np.asarray(np.minimum(np.maximum((cells.values - scale["bottom"]) / scale["range"], 0), 1))

@@ -2,7 +2,7 @@
 
 from simfuse.methods.learned_lists.signals import (
     again,
-    dislikes,
+    closest,
     follows,
     joint_weights,
     liking,
@@ -23,5 +23,5 @@ SIGNALS = [
     *same_step.SIGNALS,
     *again.SIGNALS,
     *liking.SIGNALS,
-    *dislikes.SIGNALS,
+    *closest.SIGNALS,
 ]

@@ -5,11 +5,7 @@ import numpy as np
 from simfuse.methods import trends
 from simfuse.methods.learned_lists.choices import RECENT, Choices
 from simfuse.methods.learned_lists.signal_sums import Table
-from simfuse.methods.learned_lists.tables import (
-    TIMED_AIMS,
-    Signal,
-    to_itself,
-)
+from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, to_itself
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats, Values
@@ -89,7 +85,9 @@ def _first_and_last(choices: Choices) -> tuple[Floats, Floats]:
 
 
 SIGNALS = [
-    Signal("strength", Kind.REPEAT, itself, strength, usual=(0.6, 0.3)),
+    Signal("strength", Kind.REPEAT, itself, strength, TIMED_AIMS, usual=(0.6, 0.3)),
+    # A choice that is held out at random is never a repeat, so it cannot weigh this.
+    Signal("habit", Kind.REPEAT, itself, strength, ("any",), usual=(2.0, 1.0), learned=False),
     Signal("had", Kind.REPEAT, repeated, had, TIMED_AIMS, usual=(0.1, 0.1), least=_LEAST_HAD),
     Signal("repeat rate", Kind.REPEAT, repeat_rate, had, TIMED_AIMS),
     Signal("share of steps", Kind.REPEAT, repeated, share_of_steps, TIMED_AIMS, usual=(0.5, 0.5)),

@@ -10,11 +10,7 @@ from simfuse.arrays.sparse import Sparse, span
 from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.signals import together
-from simfuse.methods.learned_lists.tables import (
-    TIMED_AIMS,
-    Signal,
-    between_items,
-)
+from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.executor import blocks_by_cost, map_blocks
@@ -26,6 +22,7 @@ _LINKS = 100
 _CLOSELY = 0.5 ** np.arange(6, dtype=np.float32)
 _LATER = np.arange(2, _WINDOW + 2, dtype=np.float32) ** -0.7
 _SOURCE_POWER, _TARGET_POWER, _USER_POWER = 0.6, 0.4, 0.1
+_AMPLE = 50_000  # cells
 _EVENTS_PER_BLOCK = 100_000
 
 
@@ -44,6 +41,11 @@ def closely(training: Training) -> Table | None:
 
 def later(training: Training) -> Table | None:
     return _table(training, _LATER)
+
+
+def later_if_ample(training: Training) -> Table | None:
+    """For the signals that may weigh less than 0, which takes much data to tell."""
+    return training.once(later) if len(training.cells.columns) >= _AMPLE else None
 
 
 def _table(training: Training, decay: Values) -> Table | None:
@@ -125,13 +127,22 @@ SIGNALS = [
     Signal("follows closely, recent", Kind.FOLLOWS, closely, attrgetter("recent"), ("soon",)),
     Signal("follows later, recent", Kind.FOLLOWS, later, attrgetter("recent"), ("soon",)),
     # The latest step and those before it are separate evidence: the very next item should suit both.
-    Signal("follows closely, latest", Kind.FOLLOWS, closely, attrgetter("latest"), TIMED_AIMS, (0.5, 0.2)),
-    Signal("follows closely, earlier", Kind.FOLLOWS, closely, attrgetter("earlier"), ("next",), (0.1, 0.1)),
-    Signal("follows later, earlier", Kind.FOLLOWS, later, attrgetter("earlier"), ("next",)),
+    Signal("follows closely, latest", Kind.FOLLOWS, closely, attrgetter("latest"), ("soon",)),
+    Signal("follows next", Kind.FOLLOWS, closely, attrgetter("latest"), ("next",), (1.0, 0.6), least=0.1),
+    Signal("follows closely, earlier", Kind.FOLLOWS, closely, attrgetter("earlier"), ("next",), (0.05, 0.05)),
+    Signal("follows later, earlier", Kind.FOLLOWS, later, attrgetter("earlier"), ("next",), (0.1, 0.1)),
     # These may weigh less than 0. What follows the latest item only later is not next, and what follows
     # their old items has probably been passed over.
     Signal(
-        "follows later, latest", Kind.FOLLOWS, later, attrgetter("latest"), ("next",), (0.05, 0.1), least=-2
+        "follows later, latest",
+        Kind.FOLLOWS,
+        later_if_ample,
+        attrgetter("latest"),
+        ("next",),
+        (0.05, 0.1),
+        least=-2,
     ),
-    Signal("follows later", Kind.FOLLOWS, later, attrgetter("whole"), ("next",), (0.05, 0.05), least=-1),
+    Signal(
+        "follows later", Kind.FOLLOWS, later_if_ample, attrgetter("whole"), ("next",), (0.05, 0.05), least=-1
+    ),
 ]

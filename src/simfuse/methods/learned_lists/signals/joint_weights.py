@@ -12,11 +12,7 @@ from simfuse.arrays.product import column_products
 from simfuse.arrays.sparse import Sparse
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.signals.together import ITEMS_OF_A_USER, credit
-from simfuse.methods.learned_lists.tables import (
-    TIMED_AIMS,
-    Signal,
-    among_head,
-)
+from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, among_head
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Indices

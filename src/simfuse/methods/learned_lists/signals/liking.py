@@ -10,11 +10,7 @@ from simfuse.arrays.product import Side
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.signals import together
-from simfuse.methods.learned_lists.tables import (
-    Signal,
-    between_items,
-    for_everyone,
-)
+from simfuse.methods.learned_lists.tables import Signal, between_items, for_everyone
 from simfuse.methods.learned_lists.taste import heights
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
@@ -73,7 +69,7 @@ def _residuals(choices: Choices) -> Values:
 
 
 SIGNALS = [
-    Signal("quality", Kind.LIKING, quality, usual=(3.5, 0.0), learned=False, relevance=harshness),
+    Signal("quality", Kind.LIKING, quality, usual=(4.5, 0.0), learned=False, relevance=harshness),
     Signal(
         "agreement",
         Kind.SIMILAR_ITEM,

@@ -8,26 +8,22 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simfuse.arrays import sparse
 from simfuse.arrays.product import Formula, Product, Side, top_products
 from simfuse.arrays.sparse import Sparse
 from simfuse.methods.learned_lists.signal_sums import Table
-from simfuse.methods.learned_lists.tables import (
-    TIMED_AIMS,
-    Signal,
-    between_items,
-)
-from simfuse.methods.learned_lists.training import Training, uniform
+from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, between_items
+from simfuse.methods.learned_lists.training import Hashes, Training, uniform
 from simfuse.methods.results import Kind
-from simfuse.runtime.jit import Floats, Offsets
+from simfuse.runtime.jit import Floats, Mask, Offsets
 
 # Past these bounds a user's items and an item's users are sampled, which keeps the work linear in the data.
 ITEMS_OF_A_USER, USERS_OF_AN_ITEM = 1000, 500
 ITEM_DAMPING = 2  # users; a rare item is no perfect match for anything
 
 _LINKS, _LINKS_OF_RARE, _RARE = 200, 30, 2  # an item with up to _RARE users keeps fewer links
+_LONG_TAIL = 50_000  # rare items
 _TIE_BREAK = 1e-4
 _WELL_KNOWN, _LONE_CHOICE = 5, 0.5  # users, and a share
 
@@ -41,7 +37,8 @@ class Powers(NamedTuple):
 
 
 def cosine(training: Training) -> Table | None:
-    return between_items(links_of(training, training.once(_sides), Powers(source=0.6, target=0.55, user=0.5)))
+    powers = Powers(source=0.6, target=0.55, user=0.5)
+    return between_items(links_of(training, training.once(_sides), powers, of_rare=True))
 
 
 def conditional(training: Training) -> Table | None:
@@ -57,7 +54,7 @@ class Sides(NamedTuple):
     item_shares: Floats  # of each item's users, the share that `by_item` holds
 
 
-def sides_of(training: Training, chosen: Sparse, user_hashes: NDArray[np.uint64]) -> Sides:
+def sides_of(training: Training, chosen: Sparse, user_hashes: Hashes) -> Sides:
     """The rows of `chosen` may be users, or anything else that holds items and has a hash."""
     lengths = chosen.lengths()
     item_shares = USERS_OF_AN_ITEM / np.maximum(chosen.column_counts(), USERS_OF_AN_ITEM)
@@ -73,13 +70,16 @@ def sides_of(training: Training, chosen: Sparse, user_hashes: NDArray[np.uint64]
     return Sides(by_item, chosen.where(kept), lengths, item_shares)
 
 
-def links_of(training: Training, sides: Sides, powers: Powers) -> Sparse:
+def links_of(training: Training, sides: Sides, powers: Powers, of_rare: bool = False) -> Sparse:
     by_item = sides.by_item
     user_scale = (np.maximum(sides.user_lengths, 1) ** -powers.user).astype(np.float32)
     left = by_item.with_values(by_item.values * user_scale[by_item.columns])
     source_scale = (training.item_totals + ITEM_DAMPING) ** -powers.source / sides.item_shares
     return best_links(
-        training, Side(left, source_scale), Side(sides.by_user, target_scale(training, powers.target))
+        training,
+        Side(left, source_scale),
+        Side(sides.by_user, target_scale(training, powers.target)),
+        of_rare=of_rare,
     )
 
 
@@ -101,16 +101,43 @@ def credit(training: Training) -> Floats:
     return np.where(counts > 1, 1, 0 if well_rated else _LONE_CHOICE)
 
 
-def best_links(training: Training, left: Side, right: Side, most: int = _LINKS) -> Sparse:
-    """Each item's strongest products with other items, best first."""
+def best_links(
+    training: Training, left: Side, right: Side, most: int = _LINKS, of_rare: bool = False
+) -> Sparse:
+    """Each item's strongest products with other items, best first.
+
+    A very long tail of rare items takes most of the time, so only a table that is `of_rare` has links from it.
+    """
+    if not right.scale.all():
+        right = Side(right.matrix.where((right.scale != 0)[right.matrix.columns]), right.scale)
     rare = training.once(_user_counts) <= _RARE
-    groups = np.flatnonzero(rare), np.flatnonzero(~rare)
-    parts = [
-        top_products(Product(left.take(items), right, Formula(), items.astype(np.int32)), limit)
-        for items, limit in zip(groups, (_LINKS_OF_RARE, most), strict=True)
-        if len(items)
-    ]
-    return sparse.stack(parts).take(np.argsort(np.concatenate(groups))) if len(parts) > 1 else parts[0]
+    of_common = _links_from(np.flatnonzero(~rare), left, right, most)
+    if not rare.any() or (long_tail(training).any() and not of_rare):
+        return of_common
+    of_tail = _links_from(np.flatnonzero(rare), left, right, _LINKS_OF_RARE)
+    starts = of_common.starts + of_tail.starts
+    in_tail = rare.repeat(np.diff(starts))
+    links = Sparse(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32), len(rare))
+    for part, entries in (of_common, ~in_tail), (of_tail, in_tail):
+        links.columns[entries], links.values[entries] = part.columns, part.values
+    return links
+
+
+def long_tail(training: Training) -> Mask:
+    """Marks the rare items, if there are very many of them."""
+    rare = training.once(_user_counts) <= _RARE
+    return np.asarray(rare & (rare.sum() > _LONG_TAIL))
+
+
+def _links_from(items: Offsets, left: Side, right: Side, most: int) -> Sparse:
+    """The other items' rows are empty."""
+    width = right.matrix.width
+    if len(items) == 0:
+        return sparse.empty(width, width)
+    links = top_products(Product(left.take(items), right, Formula(), items.astype(np.int32)), most)
+    lengths = np.zeros(width, np.int64)
+    lengths[items] = links.lengths()
+    return links._replace(starts=sparse.starts_of(lengths))
 
 
 def row_limits(user_counts: Offsets) -> Offsets:
@@ -118,7 +145,7 @@ def row_limits(user_counts: Offsets) -> Offsets:
     return np.minimum(np.where(user_counts <= _RARE, _LINKS_OF_RARE, _LINKS), len(user_counts))
 
 
-def strongest_links(links: Sparse, most: int) -> Sparse:
+def strongest_links(links: Sparse, most: int | Offsets) -> Sparse:
     """The start of each row."""
     lengths = np.minimum(links.lengths(), most)
     starts = sparse.starts_of(lengths)

@@ -5,11 +5,7 @@ import numpy as np
 from simfuse.methods import trends
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.signal_sums import Table
-from simfuse.methods.learned_lists.tables import (
-    TIMED_AIMS,
-    Signal,
-    for_everyone,
-)
+from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, for_everyone
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats
@@ -63,8 +59,8 @@ def presence(choices: Choices) -> Floats:
 
 
 SIGNALS = [
-    Signal("short trend", Kind.TRENDING, short_trend, aims=("soon",), usual=(0.1, 0.1)),
-    Signal("long trend", Kind.TRENDING, long_trend, aims=TIMED_AIMS, usual=(0.15, 0.15)),
+    Signal("short trend", Kind.TRENDING, short_trend, aims=("soon",), usual=(0.1, 0.1), least=0.03),
+    Signal("long trend", Kind.TRENDING, long_trend, aims=TIMED_AIMS, usual=(0.2, 0.2), least=0.01),
     Signal("rising", Kind.TRENDING, rising, aims=("soon",), usual=(0.2, 0.1)),
     Signal(
         "short trend, if here",

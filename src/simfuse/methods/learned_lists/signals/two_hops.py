@@ -7,10 +7,7 @@ import numpy as np
 from simfuse.arrays.product import Side
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.signals import together
-from simfuse.methods.learned_lists.tables import (
-    Signal,
-    between_items,
-)
+from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 

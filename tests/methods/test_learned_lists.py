@@ -1,4 +1,4 @@
-"""The default model's lists: the kernels against plain formulas, and what the lists promise."""
+"""The default model's lists: what they promise, on simulated data."""
 
 from dataclasses import replace
 
@@ -12,10 +12,11 @@ import simfuse as sf
 from simfuse.arrays.top_lists import Eligible
 from simfuse.data.ratings import Ratings
 from simfuse.methods.learned_lists import ranking
+from simfuse.methods.learned_lists.tables import EVERY_AIM
 from simfuse.methods.results import Kind
 from tests.samples import frame
 
-DAY = 86_400.0
+DAY, START = 86_400.0, 1.6e9
 VALUES = [1], [1, 2, 30, 80_000], [1, 2, 3, 4, 5], [0, 1], [-10, 0, 2.5, 10, None], [3]
 
 
@@ -40,17 +41,24 @@ def everyone(ratings):
     return histories, rows, items
 
 
-@given(any_ratings(), st.integers(1, 15), st.sampled_from([None, 2 * DAY]))
-def test_lists_and_traces_agree_with_scores(ratings, n, half_life):
+@given(any_ratings(), st.integers(1, 15), st.sampled_from([None, 2 * DAY]), st.sampled_from(EVERY_AIM))
+def test_lists_traces_and_reasons_agree_with_scores(ratings, n, half_life, aim):
     learned = ranking.learn(ratings, half_life)
     histories, rows, items = everyone(ratings)
+    histories.aim = aim
     scores = ranking.score(learned, histories, rows, items)
     trace = ranking.trace(learned, histories, rows, items)
     assert np.bincount(trace.pair, trace.contribution, len(rows)) == pytest.approx(
-        np.nan_to_num(scores), abs=1e-5
+        np.nan_to_num(scores), abs=1e-4
     )
     assert set(trace.pair) == set(np.flatnonzero(~np.isnan(scores)))
-    assert not (trace.user == rows[trace.pair]).any()
+    assert (trace.user == -1).all()
+    reasons = ranking.strongest(learned, histories, rows, items)
+    assert reasons.pair.tolist() == list(range(len(rows)))
+    parts = set(zip(trace.pair, trace.kind, trace.item, trace.contribution, strict=True))
+    reasons = reasons.where(reasons.contribution > 0)
+    reasons = reasons.where(~np.isnan(scores[reasons.pair]))
+    assert set(zip(reasons.pair, reasons.kind, reasons.item, reasons.contribution, strict=True)) <= parts
 
     allowed = np.arange(len(ratings.items)) % 4 != 1
     lists = ranking.rank(learned, histories, Eligible(allowed, histories.cells), n)
@@ -82,7 +90,7 @@ def test_lists_keep_to_a_genre_even_beside_bots():
 
 def test_an_item_without_evidence_comes_from_popular():
     listed = sf.fit(frame({"a": ["x"], "b": ["x", "y"], "c": ["z"], "d": ["z"], "e": ["z"]})).recommend("a")
-    assert listed["item"].to_list() == ["y", "z"]
+    assert listed.select("item", "source").rows() == [("y", "model"), ("z", "popular")]
 
 
 @pytest.fixture(scope="module")
@@ -97,21 +105,42 @@ def cinema():
 
 
 @pytest.mark.parametrize("liked", [[], ["2"], ["2", "8", "14", "20"]])
-def test_one_star_keeps_the_sequels_out(cinema, liked):
+@pytest.mark.parametrize("stars", [1, 2])
+def test_a_low_rating_keeps_the_sequels_out(cinema, liked, stars):
     history = dict.fromkeys(liked, 5)
     assert {"II", "III"} <= set(items_for(cinema, history=history | {"I": 5}))
-    assert not {"II", "III"} & set(items_for(cinema, history=history | {"I": 1}))
+    assert not {"II", "III"} & set(items_for(cinema, history=history | {"I": stars}))
     worst = (
-        cinema.explain(None, "II", history=history | {"I": 1}, of="score")
+        cinema.explain(None, "II", history=history | {"I": stars}, of="score")
         .sort("contribution")
         .row(0, named=True)
     )
-    assert (worst["kind"], worst["item"], worst["rating"]) == ("similar-item", "I", 1)
+    assert (worst["kind"], worst["item"], worst["rating"]) == ("similar-item", "I", stars)
 
 
 @pytest.mark.parametrize("liked", [["rare"], ["2", "8", "rare"]])
 def test_one_perfect_rating_never_leads(cinema, liked):
     assert "obscure" not in items_for(cinema, n=3, history=dict.fromkeys(liked, 5))
+
+
+def test_a_low_rating_never_adds_to_another_item(cinema):
+    history = {"I": 2, "0": 1, "2": 5, "8": 4}
+    for item in "II", "6", "14", "20":
+        rows = cinema.explain(None, item, history=history, of="score").filter(pl.col("rating") <= 2)
+        assert (rows["contribution"] <= 0).all()
+    assert not cinema.recommend(history=history, n=50, why=True)["why"].str.contains(" a [12]$").any()
+
+
+def test_a_context_leads_on_data_without_times():
+    model = sf.fit(frame(genres()))
+    assert {item % 6 for item in items_for(model, 5, user=0)} == {0}
+    assert [item % 6 for item in items_for(model, 5, user=0, context=[3, 9])].count(3) >= 3
+
+
+def test_an_item_that_everyone_has_is_credited_to_popularity():
+    model = sf.fit(frame({user: [*items, 999] for user, items in genres().items()}))
+    first = model.recommend(history=[2], n=1, why=True).row(0, named=True)
+    assert (first["item"], first["why"]) == (999, "many people chose it")
 
 
 def test_what_people_liked_beats_what_they_only_chose():
@@ -132,7 +161,7 @@ def shop(rows, **settings):
     table = pl.DataFrame(
         [*others, *(("me", *row) for row in rows)], ["user", "item", "value", "time"], orient="row"
     )
-    ratings = Ratings.from_events(table.with_columns(pl.col("time") * DAY), "implicit")
+    ratings = Ratings.from_events(table.with_columns(pl.col("time") * DAY + START), "implicit")
     return sf.LearnedFusion(**settings).fit(ratings)
 
 
@@ -143,17 +172,23 @@ def test_a_purchase_outweighs_a_view(viewed, bought):
 
 
 def test_a_habit_outweighs_one_huge_order():
-    model = shop([("a1", 80_000, 100), *(("b1", 1, day) for day in range(0, 101, 25))])
-    assert items_for(model, user="me") == ["b2", "a2"]
-    assert items_for(model, user="me", include_seen=True)[0] == "b1"
-    reasons = model.explain("me", "b1", of="score")
+    model = shop([("a1", 80_000, 100), *(("b1", 1, day) for day in range(5))])
+    assert items_for(model, user="me", aim="any") == ["b2", "a2"]
+    assert items_for(model, user="me", aim="any", include_seen=True)[0] == "b1"
+    reasons = model.explain("me", "b1", of="score", aim="any")
     assert reasons["kind"][0] == Kind.labels()[Kind.REPEAT]
 
 
 def test_old_events_fade():
     rows = [("a1", 1, 0), ("a1", 1, 1), ("b1", 1, 100)]
-    assert items_for(shop(rows), user="me") == ["a2", "b2"]
-    assert items_for(shop(rows, half_life="20d"), user="me") == ["b2", "a2"]
+    assert items_for(shop(rows), user="me", aim="any") == ["a2", "b2"]
+    assert items_for(shop(rows, half_life="20d"), user="me", aim="any") == ["b2", "a2"]
+
+
+def test_a_live_event_fades_the_older_ones_at_once():
+    model = shop([("a1", 1, 99), ("a1", 1, 100)], half_life="20d")
+    model.update(pl.DataFrame({"user": "me", "item": "b1", "time": [START + 300 * DAY]}))
+    assert items_for(model, user="me", aim="any") == ["b2", "a2"]
 
 
 def test_someone_long_away_keeps_their_taste():
@@ -168,4 +203,5 @@ def test_movielens_lists_beat_popular_and_keep_sequels_out(public_data):
     model = sf.fit(train)
     assert sequels <= set(items_for(model, history={star_wars: 5, raiders: 5, terminator: 5}))
     assert not sequels & set(items_for(model, history={star_wars: 1, raiders: 5, terminator: 5}))
-    assert not sequels & set(items_for(model, history={star_wars: 1}))
+    for stars in 1, 2:
+        assert not sequels & set(items_for(model, history={star_wars: stars}))

@@ -1,7 +1,9 @@
-"""A low rating pushes down the item's closest relatives, such as its sequels.
+"""An item's closest relatives, such as its sequels. A like lifts them, and a low rating pushes them down.
 
-People who disliked a film do often see its sequel, so held-out choices cannot weigh this.
+People who disliked a film do often see its sequel, so held-out choices cannot weigh the second.
 """
+
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,10 +12,7 @@ from simfuse.arrays.repeats import merge
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.signals import together
-from simfuse.methods.learned_lists.tables import (
-    Signal,
-    between_items,
-)
+from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats
@@ -21,14 +20,16 @@ from simfuse.runtime.jit import Floats
 _CLOSEST = 8  # items
 _CLOSENESS_POWER = 6
 _DILUTION = 20  # items
+_CROWDING_POWER = 1.75
 
 
 def table(training: Training) -> Table | None:
     """From each item to its nearest, and to those whose nearest it is, as a film is for its sequels."""
-    neighbours = training.once(together.cosine) if training.interactions.explicit else None
+    neighbours = training.once(together.cosine)
     if neighbours is None:
         return None
-    nearest = together.strongest_links(neighbours.links, _CLOSEST)
+    most = np.where(together.long_tail(training), 0, _CLOSEST)
+    nearest = together.strongest_links(neighbours.links, most)
     rows, width = nearest.rows(), nearest.width
     closeness = (nearest.values / nearest.values[nearest.starts[rows]]) ** _CLOSENESS_POWER
     sources, targets = np.append(rows, nearest.columns), np.append(nearest.columns, rows)
@@ -36,11 +37,19 @@ def table(training: Training) -> Table | None:
     return between_items(merge(links, None, add_up=True), unit=1.0)
 
 
-def terms(choices: Choices) -> Floats:
+def dislikes(choices: Choices) -> Floats:
     """A dislike says less among many others, and in a long history."""
     dislike = choices.fade * choices.taste.dislike
-    dilution = np.maximum(choices.totals(dislike), 1) * (1 + choices.lengths / _DILUTION)
+    dilution = np.maximum(choices.totals(dislike), 1) ** _CROWDING_POWER * (1 + choices.lengths / _DILUTION)
     return np.asarray(-dislike / dilution[choices.rows])
 
 
-SIGNALS = [Signal("dislikes", Kind.SIMILAR_ITEM, table, terms, usual=(6.0, 0.0), learned=False)]
+def on_ratings(training: Training) -> Table | None:
+    return training.once(table) if training.interactions.explicit else None
+
+
+SIGNALS = [
+    # Its least weight keeps the list of someone with a few items recognisably theirs.
+    Signal("closest", Kind.SIMILAR_ITEM, table, attrgetter("whole"), ("any",), (0.5, 0.3), least=0.25),
+    Signal("dislikes", Kind.SIMILAR_ITEM, on_ratings, dislikes, usual=(7.0, 0.0), learned=False),
+]
