@@ -336,6 +336,8 @@ class Model(Lifecycle):
         changed = super().with_catalogue(catalogue)
         made = "item_table" in vars(self)
         changed._earlier_new_items = self.item_table.new if made else self._earlier_new_items
+        if made and catalogue and self.ratings.catalogue and catalogue.describes_as(self.ratings.catalogue):
+            changed.item_table = self.item_table.restocked(changed.ratings)
         return changed
 
     def list_job(self, asked: People, options: ListOptions, tell: Tell = _log.warning) -> route.ListJob:

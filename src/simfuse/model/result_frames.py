@@ -142,11 +142,3 @@ def _ranks_and_sources(offset: int, sources: bytes) -> tuple[pl.Series, pl.Serie
 def _or_null(values: pl.Series, positions: NDArray[Any]) -> pl.Series:
     places = pl.Series(positions)
     return values.gather(places.set(places < 0, None))
-
-
-class Frames:  # TEMPORARY
-    def __init__(self, ratings: Ratings) -> None:
-        self.ratings = ratings
-
-    def explanation(self, trace: Trace, person: pl.Series) -> pl.DataFrame:
-        return explanation_frame(ListableItems(self.ratings, np.ones(len(self.ratings.items))), trace, person)

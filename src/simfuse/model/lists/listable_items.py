@@ -1,6 +1,7 @@
 """The items that a list can hold, by position: the trained ones, and then those that only the catalogue has."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse
+from simfuse.data.catalogue import AVAILABLE
 from simfuse.data.column_names import key
 from simfuse.data.ids import Ids, id_text, without_point
 from simfuse.data.ratings import Ratings
@@ -68,6 +70,14 @@ class ListableItems:
     def dated(self) -> bool:
         """False where there are no times, or they are only an order."""
         return self.ratings.interactions.times is not None and self.ratings.schema.dated
+
+    def restocked(self, ratings: Ratings) -> "ListableItems":
+        """This table, with all that it has worked out, for a catalogue in which only availability differs."""
+        table = copy(self)
+        table.ratings = ratings
+        table._attributes = {name: one for name, one in list(self._attributes.items()) if name != AVAILABLE}
+        vars(table).pop("_new_available", None)
+        return table
 
     def listable(self, available: Mask) -> Mask:
         """`available`, which is for the trained items, and then whether each new item is."""
