@@ -1,6 +1,7 @@
 """The list signals against a slow reference, which is written from the docs and shares no code with them."""
 
 from math import copysign, log1p
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from tests.methods.test_learned_lists import DAY, START, everyone, genres
+from tests.methods.test_timed_lists import courses, dated
 from tests.samples import frame
 
 VIEWS = {
@@ -185,3 +187,12 @@ def test_a_new_signal_is_weighed_saved_and_explained(monkeypatch, tmp_path):
     parts = model.explain(None, 9, history=[8], of="score")
     assert (first["item"], parts["kind"][0], parts["item"][0]) == (9, "similar-both", 8)
     assert parts["contribution"].sum() == pytest.approx(first["score"], abs=1e-5)
+
+
+def test_the_signal_in_the_docs_works(monkeypatch):
+    page = Path(__file__).parents[2] / "docs/default-model-lists.md"
+    example = {"__name__": "first_step"}
+    exec(page.read_text().split("```py\n")[1].split("```")[0], example)
+    monkeypatch.setattr(ranking, "SIGNALS", [*SIGNALS, *example["SIGNALS"]])
+    learned = ranking.learn(sf.read(dated(courses())), None)
+    assert learned["weights"]["soon"]["first step"].any()

@@ -79,7 +79,7 @@ class Choices:
     @cached_property
     def whole(self) -> Values:
         """The view of a history that ignores time. Like the next four, it sums to 1 for each person."""
-        return self._shares(self.liked)
+        return self.shares(self.liked)
 
     @cached_property
     def latest(self) -> Values:
@@ -134,7 +134,7 @@ class Choices:
     def distances(self) -> Offsets:
         """How far each event's position is before its person's latest."""
         events = self.events
-        return self.positions[events.step + events.steps_back] - self.positions[events.step]
+        return np.asarray(self.positions[events.step + events.steps_back] - self.positions[events.step])
 
     @cached_property
     def counts(self) -> Offsets:
@@ -156,9 +156,10 @@ class Choices:
         return np.asarray(self.liked[events.cells] / np.bincount(events.step)[events.step])
 
     def _view(self, decay: Values) -> Values:
-        return self._shares(self.summed(self._step_shares * decay.take(self.distances, mode="clip")))
+        return self.shares(self.summed(self._step_shares * decay.take(self.distances, mode="clip")))
 
-    def _shares(self, values: NDArray[Any]) -> Values:
+    def shares(self, values: NDArray[Any]) -> Values:
+        """The values, scaled to sum to 1 for each person."""
         return np.asarray(values / (self.totals(values) + _TINY)[self.rows], np.float32)
 
 

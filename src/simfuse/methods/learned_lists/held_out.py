@@ -112,7 +112,9 @@ def _next(training: Training, late: Mask) -> _Split:
 
     had = (steps_back > 0) | in_cart
     shown = had & (steps_back <= _shown_limits(training)[events.rows])
-    wanted = asked & ~in_cart & _users_with(training, had)[events.rows]
+    # If everyone's last step were taken, a thing that people do last would be missing from the tables.
+    may_be_asked = (late_steps > 0) | (uniform(training.user_hashes, "last") < 0.5)
+    wanted = asked & ~in_cart & (may_be_asked & _users_with(training, had))[events.rows]
     return _Split(shown, wanted, had, np.where(np.isfinite(times), times, np.nan))
 
 

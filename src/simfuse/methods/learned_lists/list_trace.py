@@ -15,7 +15,7 @@ from simfuse.methods.results import Kind, Source, Trace
 from simfuse.runtime.jit import Mask, Offsets, Positions, Values
 from simfuse.runtime.scratch import zeros
 
-_LEAST_PERSONAL_SHARE = 0.5  # of what popularity and trends add, for one of their items to be the reason
+_LEAST_PERSONAL_SHARE = 0.2  # of what popularity and trends add, for one of their items to be the reason
 _LEAST_CITED_RATING = 0.6  # of the scale
 _LEAST_TREND_SHARE = 0.25  # of what popularity adds, for an item to be called trending
 

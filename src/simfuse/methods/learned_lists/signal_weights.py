@@ -34,11 +34,11 @@ from simfuse.runtime.jit import Floats, Mask, Positions, Values
 Weights = dict[str, Floats]  # for each signal's name, LENGTHS × its two curves
 
 _FEWEST_CELLS = 300  # a smaller file keeps the usual weights
-_MOST_EVENTS = 10_000_000
+_MOST_EVENTS = 5_000_000
 _NEW_CANDIDATES, _REPEAT_CANDIDATES = 100, 40
 _CASES_AT_ONCE = 128
 _PULL_TO_USUAL, _PULL_TO_NEXT_LENGTH = 1.0, 3.0  # in held-out choices
-_CONTEXT_LEAD = 4  # times the usual weights
+_CONTEXT_LEAD, _HISTORY_SHARE = 4, 0.35  # times the usual weights, and times those of `any`
 _MOST_STEPS, _MOST_HALVINGS = 12, 8
 _SETTLED = 2e-3  # the gain in log-likelihood for each choice, under which Newton's method stops
 
@@ -97,7 +97,12 @@ def without_times(signals: Sequence[Signal], weights: Weights) -> dict[Aim, Weig
         for signal in signals
         if "next" in signal.aims and signal.terms and signal.kind != Kind.REPEAT
     }
-    return {"any": weights, "next": of_context | weights}
+    of_history = {
+        signal.name: weights[signal.name] * (_HISTORY_SHARE if signal.learned else 1)
+        for signal in signals
+        if signal.name in weights
+    }
+    return {"any": weights, "next": of_context | of_history}
 
 
 def _usual(signal: Signal) -> Floats:

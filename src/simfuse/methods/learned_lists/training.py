@@ -11,12 +11,13 @@ from simfuse.arrays.sparse import Sparse, starts_of
 from simfuse.data.interactions import Interactions
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_lists.choices import Choices
+from simfuse.methods.learned_lists.taste import taste_of
 from simfuse.runtime.jit import Floats
 
 Hashes = NDArray[np.uint64]
 Result = TypeVar("Result")
 
-SAMPLED_EVENTS = 20_000_000
+SAMPLED_EVENTS = 10_000_000
 
 _LEAST_TRUST = 0.02
 _PAUSE_STEPS, _MOST_PAUSES = 3, 0.8
@@ -45,7 +46,8 @@ class Training(Choices):
     @cached_property
     def chosen(self) -> Sparse:
         """Users × items: how much each choice counts in a table."""
-        weights = self.taste.fade * self.taste.liking
+        taste = taste_of(self.scale, self.interactions)  # not kept, as it is four numbers for each cell
+        weights = taste.fade * taste.liking
         if not self.interactions.explicit:  # to click on everything is to say nothing
             lengths = self.cells.lengths()
             trust = np.maximum(1 - (lengths / self.cells.width) ** 2, _LEAST_TRUST)

@@ -40,7 +40,8 @@ def table(training: Training) -> Table | None:
 def dislikes(choices: Choices) -> Floats:
     """A dislike says less among many others, and in a long history."""
     dislike = choices.fade * choices.taste.dislike
-    dilution = np.maximum(choices.totals(dislike), 1) ** _CROWDING_POWER * (1 + choices.lengths / _DILUTION)
+    crowding = np.maximum(choices.totals(dislike), 1) ** _CROWDING_POWER
+    dilution = crowding * (1 + choices.lengths / _DILUTION) ** _CROWDING_POWER
     return np.asarray(-dislike / dilution[choices.rows])
 
 

@@ -26,7 +26,11 @@ _POOR = -0.5  # an item this far below its raters' means, as a share of the scal
 def quality(training: Training) -> Table | None:
     if not training.interactions.explicit:
         return None
-    return for_everyone(np.maximum(training.scale["item_heights"] - _POOR, 0), unit=1.0)
+    table = for_everyone(np.maximum(training.scale["item_heights"] - _POOR, 0), unit=1.0)
+    if table is None:
+        return None
+    # The best item gains 0 and the rest lose, or harsh raters would score everything highest and lead every audience.
+    return table._replace(common=table.common - table.common.max(axis=1, keepdims=True))
 
 
 def agreement(training: Training) -> Table | None:

@@ -1,17 +1,16 @@
 """Items that are chosen at one time, such as the lines of an order. It is what completes a cart."""
 
-from operator import attrgetter
-
 import numpy as np
 
-from simfuse.methods.learned_lists.choices import Choices
+from simfuse.methods.learned_lists.choices import RECENT, Choices
 from simfuse.methods.learned_lists.signal_sums import Table
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
-from simfuse.runtime.jit import Floats
+from simfuse.runtime.jit import Values
 
+_FEWEST_SHARED = 0.05  # of the steps; fewer are coincidences
 _POWERS = together.Powers(source=0.7, target=0.3, user=0.5)
 
 
@@ -21,7 +20,7 @@ def table(training: Training) -> Table | None:
     sample = training.sample
     timeline, steps = sample.timeline, sample.events.steps
     shared = np.flatnonzero(timeline.lengths() > 1)
-    if len(shared) == 0:
+    if len(shared) <= _FEWEST_SHARED * timeline.height:
         return None
     steps_left = steps.cumsum().repeat(steps) - np.arange(timeline.height)
     hashes = sample.user_hashes.repeat(steps) + steps_left.astype(np.uint64)
@@ -29,15 +28,15 @@ def table(training: Training) -> Table | None:
     return between_items(together.links_of(sample, sides, _POWERS))
 
 
-def in_cart(choices: Choices) -> Floats:
-    """1 if the latest step is a single item, as in a context. A whole order needs no completing."""
+def cart(choices: Choices) -> Values:
+    """The latest steps that hold one item each, as a context's do. A whole order needs no completing."""
     events = choices.events
-    return np.asarray(
-        np.bincount(events.rows[events.steps_back == 0], minlength=len(choices)) == 1, np.float64
-    )
+    alone = np.bincount(events.step)[events.step] == 1
+    cart_sizes = events.steps.copy()
+    np.minimum.at(cart_sizes, events.rows[~alone], events.steps_back[~alone])
+    in_cart = events.steps_back < cart_sizes[events.rows]
+    weights = in_cart * choices.liked[events.cells] * RECENT.take(choices.distances, mode="clip")
+    return choices.shares(choices.summed(weights))
 
 
-SIGNALS = [
-    Signal("same step, latest", Kind.SIMILAR_ITEM, table, attrgetter("latest"), ("next",), relevance=in_cart),
-    Signal("same step, recent", Kind.SIMILAR_ITEM, table, attrgetter("recent"), ("next",), relevance=in_cart),
-]
+SIGNALS = [Signal("same step", Kind.SIMILAR_ITEM, table, cart, ("next",), usual=(0.8, 0.4), least=0.3)]

@@ -38,11 +38,13 @@ class Powers(NamedTuple):
 
 def cosine(training: Training) -> Table | None:
     powers = Powers(source=0.6, target=0.55, user=0.5)
-    return between_items(links_of(training, training.once(_sides), powers, of_rare=True))
+    return between_items(links_of(training, training.once(user_sides), powers, of_rare=True))
 
 
 def conditional(training: Training) -> Table | None:
-    return between_items(links_of(training, training.once(_sides), Powers(source=0.8, target=0.2, user=0.8)))
+    return between_items(
+        links_of(training, training.once(user_sides), Powers(source=0.8, target=0.2, user=0.8))
+    )
 
 
 class Sides(NamedTuple):
@@ -83,9 +85,9 @@ def links_of(training: Training, sides: Sides, powers: Powers, of_rare: bool = F
     )
 
 
-def target_scale(training: Training, power: float) -> Floats:
+def target_scale(training: Training, power: float, totals: Floats | None = None) -> Floats:
     """What the links to each item are multiplied by."""
-    totals = training.item_totals
+    totals = training.item_totals if totals is None else totals
     scale = (totals + ITEM_DAMPING) ** -power * credit(training)
     if (
         len(totals) > _LINKS_OF_RARE
@@ -153,7 +155,7 @@ def strongest_links(links: Sparse, most: int | Offsets) -> Sparse:
     return Sparse(starts, links.columns[entries], links.values[entries], links.width)
 
 
-def _sides(training: Training) -> Sides:
+def user_sides(training: Training) -> Sides:
     return sides_of(training, training.chosen, training.user_hashes)
 
 

@@ -11,7 +11,7 @@ from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats
 
 _SHORT, _RISING, _LONG = 0.015, 0.04, 0.1  # half-lives, as shares of all events
-_RISING_DAMPING = 2  # users
+_RISING_DAMPING = 1.5  # users
 
 
 def short_trend(training: Training) -> Table | None:
@@ -30,9 +30,9 @@ def rising(training: Training) -> Table | None:
     if len(training.scale["moments"]) == 0:
         return None
     sample = training.sample
-    first_ages = np.maximum.reduceat(sample.once(_ages), sample.events.firsts)
-    lately = sample.cells.with_values(np.exp2(-first_ages / _RISING)).column_sums()
-    expected = sample.cells.column_counts() * lately.sum() / max(len(first_ages), 1)
+    ages = sample.once(first_ages)
+    lately = sample.cells.with_values(np.exp2(-ages / _RISING)).column_sums()
+    expected = sample.cells.column_counts() * lately.sum() / max(len(ages), 1)
     return for_everyone(lately / (expected + _RISING_DAMPING), unit=1.0)
 
 
@@ -43,6 +43,11 @@ def _trend(training: Training, half_life: float) -> Table | None:
     cells = sample.events.cells
     weights = np.exp2(-sample.once(_ages) / half_life) * np.minimum(sample.chosen.values[cells], 1)
     return for_everyone(np.bincount(sample.cells.columns[cells], weights, sample.cells.width))
+
+
+def first_ages(training: Training) -> Floats:
+    """For each cell, the age of its first event."""
+    return np.maximum.reduceat(training.once(_ages), training.events.firsts)
 
 
 def _ages(training: Training) -> Floats:
