@@ -199,3 +199,10 @@ def test_a_prediction_uses_its_pairs_time():
     late, untimed, early = model.predict(pairs)["prediction"]
     assert early < untimed < late
     assert untimed == model.predict([(1, 0)])["prediction"].item()
+
+
+def test_an_audience_is_not_led_by_those_who_dislike_everything():
+    harsh = pl.col("user") % 10 == 0
+    model = sf.fit(films().with_columns(rating=pl.when(harsh).then(1).otherwise(pl.col("rating").clip(3))))
+    audiences = pl.concat(model.audience(item) for item in range(1, 61, 6))
+    assert audiences.select(harsh.mean()).item() < 0.1
