@@ -6,6 +6,7 @@ import numpy as np
 
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
+from simfuse.methods.learned_fusion import LearnedFusion
 from simfuse.methods.results import Source
 from simfuse.model.lists.borrowing import new_item_discount
 from simfuse.model.lists.list_options import ListOptions
@@ -41,7 +42,8 @@ def best_users(
         wanted[[row for row, items in everyone.untrained.items() if table.text(item) in items]] = False
         lenders = table.new.lenders.take(np.array([item - table.trained]))
     rows, size = np.flatnonzero(wanted), max(_SMALLEST_POOL, _POOL_PER_PLACE * n)
-    if len(rows) > max(_ALL_SCORED, size):
+    # Only the default model's scores are known to follow the likeness that the pool is drawn by.
+    if isinstance(scorer.method, LearnedFusion) and len(rows) > max(_ALL_SCORED, size):
         likelihood = _likelihood(scorer, table, histories, item, lenders)[rows]
         by_activity = -histories.cells.lengths()[rows]
         rows = np.sort(rows[np.lexsort((by_activity, -likelihood))[:size]])
