@@ -29,8 +29,9 @@ Result = TypeVar("Result")
 
 _SCORED_AT_ONCE = 50_000  # pairs, and items of their histories
 _EXPLAINED_AT_ONCE = 1_000_000  # pairs times the items of their histories
+_TABLES, _TABLES_WITH_TIMES = 3, 7  # between items
 # What `learn` needs, as measured on simulated data.
-_BYTES_PER_CELL, _BYTES_PER_SAMPLED_EVENT, _BYTES_PER_ITEM, _BYTES_PER_LINK = 36, 110, 400, 8
+_BYTES_PER_CELL, _BYTES_PER_SAMPLED_EVENT, _BYTES_PER_ITEM, _BYTES_PER_LINK = 20, 150, 150, 8
 
 
 _kept: WeakKeyDictionary[Interactions, tuple[Learned, Aim, tuple[Choices, list[Evidence]]]] = (
@@ -72,8 +73,8 @@ def learn(ratings: Ratings, half_life: float | None) -> Learned:
 def memory(ratings: Ratings) -> int:
     """About how many bytes `learn` needs, beyond the ratings."""
     sampled = min(len(ratings.interactions.events.columns), SAMPLED_EVENTS)
-    tables = 3 if ratings.interactions.times is None else 7
-    links = tables * int(together.row_limits(ratings.cells.column_counts()).sum())
+    tables = _TABLES if ratings.interactions.times is None else _TABLES_WITH_TIMES
+    links = together.most_links(ratings.cells.column_counts(), tables)
     return (
         _BYTES_PER_CELL * len(ratings)
         + _BYTES_PER_SAMPLED_EVENT * sampled

@@ -73,7 +73,7 @@ def _residuals(choices: Choices) -> Values:
 
 
 SIGNALS = [
-    Signal("quality", Kind.LIKING, quality, usual=(4.5, 0.0), learned=False, relevance=harshness),
+    Signal("quality", Kind.LIKING, quality, usual=(4.0, 0.0), learned=False, relevance=harshness),
     Signal(
         "agreement",
         Kind.SIMILAR_ITEM,

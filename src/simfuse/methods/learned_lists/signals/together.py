@@ -142,9 +142,11 @@ def _links_from(items: Offsets, left: Side, right: Side, most: int) -> Sparse:
     return links._replace(starts=sparse.starts_of(lengths))
 
 
-def row_limits(user_counts: Offsets) -> Offsets:
-    """At most how many links each item keeps."""
-    return np.minimum(np.where(user_counts <= _RARE, _LINKS_OF_RARE, _LINKS), len(user_counts))
+def most_links(user_counts: Offsets, tables: int) -> int:
+    """At most how many links this many tables hold."""
+    items, rare = len(user_counts), int(np.count_nonzero(user_counts <= _RARE))
+    tables_of_rare = tables if rare <= _LONG_TAIL else tables // 2 + 1  # some leave a long tail out
+    return tables * (items - rare) * min(_LINKS, items) + tables_of_rare * rare * _LINKS_OF_RARE
 
 
 def strongest_links(links: Sparse, most: int | Offsets) -> Sparse:
