@@ -15,7 +15,8 @@ from simfuse.methods.results import Kind, Source, Trace
 from simfuse.runtime.jit import Mask, Offsets, Positions, Values
 from simfuse.runtime.scratch import zeros
 
-_LEAST_PERSONAL_SHARE = 0.2  # of what popularity and trends add, for one of their items to be the reason
+# For one of their items to be the reason, their items add more than popularity, plus this share of the trends.
+_SHARE_OF_TRENDS = 0.2
 _LEAST_CITED_RATING = 0.6  # of the scale
 _LEAST_TREND_SHARE = 0.25  # of what popularity adds, for an item to be called trending
 
@@ -66,7 +67,7 @@ def reasons(evidence: list[Evidence], choices: Choices, rows: Positions, items: 
     firsts = parts.starts[pairs]
     best_columns = (by_column == np.maximum.reduceat(by_column, firsts).repeat(lengths[pairs])).nonzero()[0]
     columns = best_columns[best_columns.searchsorted(firsts)]
-    bar = np.full(len(rows), _LEAST_PERSONAL_SHARE) * (popular + trending)
+    bar = np.zeros(len(rows)) + popular + _SHARE_OF_TRENDS * trending
     telling = np.add.reduceat(lifts.sum(0), firsts) > bar[pairs]
     pairs, columns = pairs[telling], columns[telling]
     personal = _personal_rows(parts, choices, rows, pairs, lifts[:, columns].argmax(0), columns)

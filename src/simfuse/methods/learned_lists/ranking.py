@@ -15,7 +15,7 @@ from simfuse.methods.base import Learned
 from simfuse.methods.learned_lists import list_trace
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.scoring import Evidence, all_scores, evidence_of, pair_scores
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signal_weights import learn_weights, rows_of, without_times
 from simfuse.methods.learned_lists.signals import SIGNALS, joint_weights, together
 from simfuse.methods.learned_lists.tables import with_chances
@@ -135,7 +135,7 @@ def _fresh_evidence(learned: Learned, histories: Histories) -> tuple[Choices, li
         return choices, []
     stacked = np.array([weights[signal.name] for signal in signals])
     return choices, evidence_of(
-        signals, [Table(**tables[signal.table_name]) for signal in signals], stacked, choices
+        signals, [SignalTable(**tables[signal.table_name]) for signal in signals], stacked, choices
     )
 
 

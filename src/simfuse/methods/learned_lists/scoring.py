@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import starts_of
 from simfuse.methods.learned_lists.choices import Choices
-from simfuse.methods.learned_lists.signal_sums import Pairs, Scratch, Table, Terms, curves, sum_terms
+from simfuse.methods.learned_lists.signal_sums import Pairs, Scratch, SignalTable, Terms, curves, sum_terms
 from simfuse.methods.learned_lists.tables import Signal
 from simfuse.runtime.executor import blocks_of
 from simfuse.runtime.jit import Floats, Positions, Values
@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     """One signal, ready for a batch of histories."""
 
     signal: Signal
-    table: Table
+    table: SignalTable
     terms: Terms
 
 
@@ -38,7 +38,7 @@ def blend(lengths: NDArray[Any]) -> Floats:
 
 
 def evidence_of(
-    signals: Sequence[Signal], tables: Sequence[Table], weights: Floats, choices: Choices
+    signals: Sequence[Signal], tables: Sequence[SignalTable], weights: Floats, choices: Choices
 ) -> list[Evidence]:
     """`weights` is signals × LENGTHS × 2. A signal that weighs nothing for these histories is left out."""
     blended = np.einsum("hl,slc->shc", blend(choices.lengths), weights).astype(np.float32, order="C")

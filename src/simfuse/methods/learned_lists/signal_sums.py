@@ -24,7 +24,7 @@ _LOG_2 = np.float32(0.69314718)
 _SERIES = np.float32(2), np.float32(0.66655), np.float32(0.41204)  # of 2·atanh(z), fitted for |z| < 0.172
 
 
-class Table(NamedTuple):
+class SignalTable(NamedTuple):
     """What a signal has learned. tables.py makes the three sorts, each of which leaves the others' fields empty."""
 
     links: Sparse  # from a history's item to the items that it speaks for
@@ -65,7 +65,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def sum_terms(
-    terms: Terms, table: Table, scores: Values, pairs: Pairs, sums: Values, scratch: Scratch
+    terms: Terms, table: SignalTable, scores: Values, pairs: Pairs, sums: Values, scratch: Scratch
 ) -> None:
     """Add the signal to `scores`, a histories × items table. If that has no rows, set `sums` for the pairs."""
     unit, found = np.float32(table.unit), scratch.found
@@ -96,7 +96,7 @@ def sum_terms(
 
 
 @helper
-def _sum_links(terms: Terms, row: int, table: Table, scratch: Scratch) -> int:
+def _sum_links(terms: Terms, row: int, table: SignalTable, scratch: Scratch) -> int:
     """Put some items in `scratch.touched`, and their sums in `scratch.found`. Returns how many."""
     links, (sums, touched, found) = table.links, scratch
     work = 0
@@ -129,7 +129,7 @@ def _sum_links(terms: Terms, row: int, table: Table, scratch: Scratch) -> int:
 
 
 @helper
-def _sum_dense(terms: Terms, row: int, table: Table, found: Values) -> int:
+def _sum_dense(terms: Terms, row: int, table: SignalTable, found: Values) -> int:
     """Put the sums of the head's items in `found`. Returns how many there are."""
     size, used = len(table.dense_items), False
     for place in range(size):
@@ -145,7 +145,9 @@ def _sum_dense(terms: Terms, row: int, table: Table, found: Values) -> int:
 
 
 @kernel
-def share_sums(terms: Terms, table: Table, pairs: Pairs, parts: Values, lifted: Mask, slots: Indices) -> None:
+def share_sums(
+    terms: Terms, table: SignalTable, pairs: Pairs, parts: Values, lifted: Mask, slots: Indices
+) -> None:
     """Add to `parts` what each of a history's items gives each of its pairs, one pair after another.
 
     `lifted` marks the parts that rest on a link that is stronger than chance. `slots` is zeros, before and after.
@@ -181,7 +183,7 @@ def share_sums(terms: Terms, table: Table, pairs: Pairs, parts: Values, lifted: 
 
 @helper
 def _find_links(
-    terms: Terms, row: int, table: Table, items: Positions, slots: Indices, links: Values
+    terms: Terms, row: int, table: SignalTable, items: Positions, slots: Indices, links: Values
 ) -> None:
     """Fill `links`, a table of the items that are asked about × the history's items."""
     for at in range(links.shape[1]):

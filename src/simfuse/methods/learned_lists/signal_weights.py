@@ -24,7 +24,7 @@ from simfuse.methods.learned_lists.scoring import (
     evidence_of,
     pair_curves,
 )
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.tables import EVERY_AIM, Signal
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
@@ -46,7 +46,7 @@ _SETTLED = 2e-3  # the gain in log-likelihood for each choice, under which Newto
 class _Question(NamedTuple):
     scale: Learned
     signals: list[Signal]
-    tables: list[Table]
+    tables: list[SignalTable]
     cases: Cases
 
 
@@ -80,9 +80,8 @@ def learn_weights(signals: Sequence[Signal], training: Training) -> dict[Aim, We
         (aim, block) for aim in questions for block in blocks_of(len(cases[aim].histories), _CASES_AT_ONCE)
     ]
     examples: dict[Aim, list[_Examples]] = {aim: [] for aim in questions}
-    for (aim, _), found in zip(
-        blocks, map_blocks(_examples, questions, blocks, "Trying signals"), strict=True
-    ):
+    parts = map_blocks(_examples, questions, blocks, "Trying signals")
+    for (aim, _), found in zip(blocks, parts, strict=True):
         examples[aim].append(found)
     problems = [(questions[aim].signals, examples[aim]) for aim in questions]
     for aim, fitted in zip(questions, map_blocks(_fit, None, problems, "Weighing signals"), strict=True):

@@ -11,7 +11,7 @@ from simfuse.arrays import sparse
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Aim
 from simfuse.methods.learned_lists.choices import Choices
-from simfuse.methods.learned_lists.signal_sums import Table, curves
+from simfuse.methods.learned_lists.signal_sums import SignalTable, curves
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats, Indices, Values
@@ -23,7 +23,7 @@ _ORDINARY_SUM = 2  # what an ordinary link sums to, which puts it on the bend of
 _ORDINARY_LINKS = 100  # in a row of a dense table, this many of the largest stand for its links
 _ROWS_MEASURED = 256
 
-_NOTHING = Table(
+_NOTHING = SignalTable(
     links=sparse.empty(0, 0),
     dense=np.empty((0, 0), np.int16),
     dense_rows=np.empty(0, np.int32),
@@ -42,7 +42,9 @@ class Signal:
 
     name: str  # its weights are stored under this
     kind: Kind  # of the rows that explain it
-    table: Callable[[Training], Table | None]  # None where the data has no use for it; signals may share one
+    table: Callable[
+        [Training], SignalTable | None
+    ]  # None where the data has no use for it; signals may share one
     terms: Callable[[Choices], NDArray[Any]] | None = None  # a number for each cell; none with `for_everyone`
     aims: tuple[Aim, ...] = EVERY_AIM
     usual: tuple[float, float] = (0.2, 0.2)  # the weights of its two curves, until held-out choices move them
@@ -55,7 +57,7 @@ class Signal:
         return f"{self.table.__module__.rpartition('.')[2]}.{self.table.__name__}"
 
 
-def between_items(links: Sparse, unit: float | None = None) -> Table | None:
+def between_items(links: Sparse, unit: float | None = None) -> SignalTable | None:
     """From items × items: each of a history's items speaks for those in its row.
 
     The links are counts of shared users, on any scale. Links that are something else come with a `unit` to
@@ -70,7 +72,7 @@ def between_items(links: Sparse, unit: float | None = None) -> Table | None:
     )
 
 
-def to_itself(values: NDArray[Any]) -> Table | None:
+def to_itself(values: NDArray[Any]) -> SignalTable | None:
     """Each of a history's items speaks for itself, by this much."""
     items = np.arange(len(values) + 1)
     return between_items(
@@ -78,7 +80,7 @@ def to_itself(values: NDArray[Any]) -> Table | None:
     )
 
 
-def among_head(head: Indices, links: Values, width: int) -> Table | None:
+def among_head(head: Indices, links: Values, width: int) -> SignalTable | None:
     """Like `between_items`, from a dense table over some items. It overwrites `links`, and keeps 16 bits of each."""
     if links.max(initial=0) <= 0:
         return None
@@ -91,14 +93,14 @@ def among_head(head: Indices, links: Values, width: int) -> Table | None:
     return _NOTHING._replace(dense=dense, dense_rows=rows, dense_items=head, unit=unit)
 
 
-def for_everyone(values: NDArray[Any], unit: float | None = None) -> Table | None:
+def for_everyone(values: NDArray[Any], unit: float | None = None) -> SignalTable | None:
     """A number for each item, whatever the history. Without a `unit`, the mean counts as 1."""
     if not values.any():
         return None
     return _NOTHING._replace(common=curves((values * (unit or 1 / values.mean())).astype(np.float32)))
 
 
-def with_chances(table: Table, popularity: Floats) -> Table:
+def with_chances(table: SignalTable, popularity: Floats) -> SignalTable:
     """The table, with the links that it would have if tastes were unrelated.
 
     As in a test of independence, that is the row's total times the column's share of all links.

@@ -4,7 +4,7 @@ import numpy as np
 
 from simfuse.methods import trends
 from simfuse.methods.learned_lists.choices import RECENT, Choices
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, to_itself
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
@@ -15,16 +15,16 @@ _FRESH_HALF_LIFE = 0.15  # of all events
 _LEAST_HAD = -5.0  # where few things are had twice, to have had one speaks against it
 
 
-def itself(training: Training) -> Table | None:
+def itself(training: Training) -> SignalTable | None:
     return None if training.interactions.explicit else to_itself(np.ones(training.cells.width))
 
 
-def repeated(training: Training) -> Table | None:
+def repeated(training: Training) -> SignalTable | None:
     """Like `itself`, but only where someone has had an item at two times."""
     return training.once(itself) if training.once(repeat_rate) else None
 
 
-def repeat_rate(training: Training) -> Table | None:
+def repeat_rate(training: Training) -> SignalTable | None:
     """Of each item's users, the share who had it again, over that share among all items."""
     if training.interactions.explicit or not training.scale["timed"]:
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from simfuse.arrays import sparse
 from simfuse.arrays.repeats import merge
 from simfuse.methods.learned_lists.choices import Choices
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
@@ -23,7 +23,7 @@ _DILUTION = 20  # items
 _CROWDING_POWER = 1.75
 
 
-def table(training: Training) -> Table | None:
+def table(training: Training) -> SignalTable | None:
     """From each item to its nearest, and to those whose nearest it is, as a film is for its sequels."""
     neighbours = training.once(together.cosine)
     if neighbours is None:
@@ -45,7 +45,7 @@ def dislikes(choices: Choices) -> Floats:
     return np.asarray(-dislike / dilution[choices.rows])
 
 
-def on_ratings(training: Training) -> Table | None:
+def on_ratings(training: Training) -> SignalTable | None:
     return training.once(table) if training.interactions.explicit else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from simfuse.arrays import sparse
 from simfuse.arrays.sparse import Sparse, span
 from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
@@ -35,20 +35,20 @@ class _Sequences(NamedTuple):
     most_links: int = _LINKS
 
 
-def closely(training: Training) -> Table | None:
+def closely(training: Training) -> SignalTable | None:
     return _table(training, _CLOSELY)
 
 
-def later(training: Training) -> Table | None:
+def later(training: Training) -> SignalTable | None:
     return _table(training, _LATER)
 
 
-def later_if_ample(training: Training) -> Table | None:
+def later_if_ample(training: Training) -> SignalTable | None:
     """For the signals that may weigh less than 0, which takes much data to tell."""
     return training.once(later) if len(training.cells.columns) >= _AMPLE else None
 
 
-def _table(training: Training, decay: Values) -> Table | None:
+def _table(training: Training, decay: Values) -> SignalTable | None:
     if not training.scale["timed"]:
         return None
     sequences = training.sample.once(_sequences)

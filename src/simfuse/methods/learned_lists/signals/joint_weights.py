@@ -10,7 +10,7 @@ import numpy as np
 
 from simfuse.arrays.product import column_products
 from simfuse.arrays.sparse import Sparse
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals.together import ITEMS_OF_A_USER, credit
 from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, among_head
 from simfuse.methods.learned_lists.training import Training
@@ -36,7 +36,7 @@ def memory(cells: Sparse) -> int:
     return _BYTES_PER_LINK * head_size(cells) ** 2
 
 
-def table(training: Training) -> Table | None:
+def table(training: Training) -> SignalTable | None:
     from scipy.linalg import lapack
 
     head = _head(training)

@@ -8,7 +8,7 @@ import numpy as np
 
 from simfuse.arrays.product import Side
 from simfuse.methods.learned_lists.choices import Choices
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items, for_everyone
 from simfuse.methods.learned_lists.taste import heights
@@ -23,7 +23,7 @@ _LINKS = 100
 _POOR = -0.5  # an item this far below its raters' means, as a share of the scale, gains nothing
 
 
-def quality(training: Training) -> Table | None:
+def quality(training: Training) -> SignalTable | None:
     if not training.interactions.explicit:
         return None
     table = for_everyone(np.maximum(training.scale["item_heights"] - _POOR, 0), unit=1.0)
@@ -33,7 +33,7 @@ def quality(training: Training) -> Table | None:
     return table._replace(common=table.common - table.common.max(axis=1, keepdims=True))
 
 
-def agreement(training: Training) -> Table | None:
+def agreement(training: Training) -> SignalTable | None:
     """The cosine of two items' ratings, once the users' and the items' means are taken out."""
     if not training.interactions.explicit:
         return None

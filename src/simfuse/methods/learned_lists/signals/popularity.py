@@ -3,14 +3,14 @@
 import numpy as np
 
 from simfuse.methods.learned_lists.choices import Choices
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, for_everyone
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats
 
 
-def table(training: Training) -> Table | None:
+def table(training: Training) -> SignalTable | None:
     return for_everyone(training.item_totals)
 
 

@@ -3,24 +3,24 @@
 import numpy as np
 
 from simfuse.methods.learned_lists.choices import RECENT, Choices
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Values
 
-_FEWEST_SHARED = 0.05  # of the steps; fewer are coincidences
+_FEWEST_SHARED = 0.4  # of the events; where fewer share a step, those are coincidences and not orders
 _POWERS = together.Powers(source=0.7, target=0.3, user=0.5)
 
 
-def table(training: Training) -> Table | None:
+def table(training: Training) -> SignalTable | None:
     if not training.scale["timed"]:
         return None
     sample = training.sample
     timeline, steps = sample.timeline, sample.events.steps
     shared = np.flatnonzero(timeline.lengths() > 1)
-    if len(shared) <= _FEWEST_SHARED * timeline.height:
+    if timeline.lengths()[shared].sum() <= _FEWEST_SHARED * len(timeline.columns):
         return None
     steps_left = steps.cumsum().repeat(steps) - np.arange(timeline.height)
     hashes = sample.user_hashes.repeat(steps) + steps_left.astype(np.uint64)

@@ -5,7 +5,7 @@ from operator import attrgetter
 import numpy as np
 
 from simfuse.arrays.product import Side
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together, trending
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
@@ -15,7 +15,7 @@ _HALF_LIFE, _OLDEST = 0.1, 0.6  # as shares of all events
 _SOURCE_POWER, _TARGET_POWER = 0.6, 0.8
 
 
-def table(training: Training) -> Table | None:
+def table(training: Training) -> SignalTable | None:
     if len(training.scale["moments"]) == 0:
         return None
     sample = training.sample

@@ -12,7 +12,7 @@ import numpy as np
 from simfuse.arrays import sparse
 from simfuse.arrays.product import Formula, Product, Side, top_products
 from simfuse.arrays.sparse import Sparse
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, between_items
 from simfuse.methods.learned_lists.training import Hashes, Training, uniform
 from simfuse.methods.results import Kind
@@ -36,18 +36,18 @@ class Powers(NamedTuple):
     user: float
 
 
-def cosine(training: Training) -> Table | None:
+def cosine(training: Training) -> SignalTable | None:
     powers = Powers(source=0.6, target=0.55, user=0.5)
     return between_items(links_of(training, training.once(user_sides), powers, of_rare=True))
 
 
-def conditional(training: Training) -> Table | None:
+def conditional(training: Training) -> SignalTable | None:
     return between_items(
         links_of(training, training.once(user_sides), Powers(source=0.8, target=0.2, user=0.8))
     )
 
 
-class Sides(NamedTuple):
+class SampledSides(NamedTuple):
     """The two sides of the product, each sampled to its bound."""
 
     by_item: Sparse
@@ -56,7 +56,7 @@ class Sides(NamedTuple):
     item_shares: Floats  # of each item's users, the share that `by_item` holds
 
 
-def sides_of(training: Training, chosen: Sparse, user_hashes: Hashes) -> Sides:
+def sides_of(training: Training, chosen: Sparse, user_hashes: Hashes) -> SampledSides:
     """The rows of `chosen` may be users, or anything else that holds items and has a hash."""
     lengths = chosen.lengths()
     item_shares = USERS_OF_AN_ITEM / np.maximum(chosen.column_counts(), USERS_OF_AN_ITEM)
@@ -69,10 +69,10 @@ def sides_of(training: Training, chosen: Sparse, user_hashes: Hashes) -> Sides:
     kept = np.ones(len(chosen.columns), bool)
     pair_hashes = user_hashes[users] ^ training.item_hashes[chosen.columns[entries]]
     kept[entries] = uniform(pair_hashes, "user's items") < ITEMS_OF_A_USER / lengths[users]
-    return Sides(by_item, chosen.where(kept), lengths, item_shares)
+    return SampledSides(by_item, chosen.where(kept), lengths, item_shares)
 
 
-def links_of(training: Training, sides: Sides, powers: Powers, of_rare: bool = False) -> Sparse:
+def links_of(training: Training, sides: SampledSides, powers: Powers, of_rare: bool = False) -> Sparse:
     by_item = sides.by_item
     user_scale = (np.maximum(sides.user_lengths, 1) ** -powers.user).astype(np.float32)
     left = by_item.with_values(by_item.values * user_scale[by_item.columns])
@@ -157,7 +157,7 @@ def strongest_links(links: Sparse, most: int | Offsets) -> Sparse:
     return Sparse(starts, links.columns[entries], links.values[entries], links.width)
 
 
-def user_sides(training: Training) -> Sides:
+def user_sides(training: Training) -> SampledSides:
     return sides_of(training, training.chosen, training.user_hashes)
 
 

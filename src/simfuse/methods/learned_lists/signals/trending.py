@@ -4,7 +4,7 @@ import numpy as np
 
 from simfuse.methods import trends
 from simfuse.methods.learned_lists.choices import Choices
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, for_everyone
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
@@ -14,15 +14,15 @@ _SHORT, _RISING, _LONG = 0.015, 0.04, 0.1  # half-lives, as shares of all events
 _RISING_DAMPING = 1.5  # users
 
 
-def short_trend(training: Training) -> Table | None:
+def short_trend(training: Training) -> SignalTable | None:
     return _trend(training, _SHORT)
 
 
-def long_trend(training: Training) -> Table | None:
+def long_trend(training: Training) -> SignalTable | None:
     return _trend(training, _LONG)
 
 
-def rising(training: Training) -> Table | None:
+def rising(training: Training) -> SignalTable | None:
     """How many people first chose an item lately, over how many its popularity would lead one to expect.
 
     A regular who has passed a bestseller over for a year is more likely to try what is new or in season.
@@ -36,7 +36,7 @@ def rising(training: Training) -> Table | None:
     return for_everyone(lately / (expected + _RISING_DAMPING), unit=1.0)
 
 
-def _trend(training: Training, half_life: float) -> Table | None:
+def _trend(training: Training, half_life: float) -> SignalTable | None:
     if len(training.scale["moments"]) == 0:
         return None
     sample = training.sample

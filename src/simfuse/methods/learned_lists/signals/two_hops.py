@@ -5,7 +5,7 @@ from operator import attrgetter
 import numpy as np
 
 from simfuse.arrays.product import Side
-from simfuse.methods.learned_lists.signal_sums import Table
+from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
@@ -14,7 +14,7 @@ from simfuse.methods.results import Kind
 _FIRST_HOP = 30  # links
 
 
-def table(training: Training) -> Table | None:
+def table(training: Training) -> SignalTable | None:
     neighbours = training.once(together.cosine) if training.scale["timed"] else None
     if neighbours is None:
         return None
