@@ -192,7 +192,14 @@ def test_shares_are_whole_and_keep_the_reason_apart_from_what_is_against_it(page
         const factors = factorsOf(rows, ({ key }) => ({ key, label: key, isItem: true }), (n) => `${n} others`);
         return factors.map(({ label, share, amount }) => [label, Math.sign(amount) * share]);
     }"""
-    eighths = [["credited", 13], ["credited", -25], ["item 0", 13], ["item 1", 12], ["item 2", 12], ["2 others", 25]]
+    eighths = [
+        ["credited", 13],
+        ["credited", -25],
+        ["item 0", 13],
+        ["item 1", 12],
+        ["item 2", 12],
+        ["2 others", 25],
+    ]
     assert page.evaluate(script, rows) == eighths
 
 

@@ -137,14 +137,18 @@ class Ratings:
         return 0.0 if times is None else float(np.fmax.reduce(times, initial=0.0))
 
 
+def as_written(value: np.floating) -> float:
+    """By way of text, so that a rating of 0.1 in 32 bits does not become 0.10000000149."""
+    return float(str(value))
+
+
 def measured(schema: Schema, interactions: Interactions) -> Schema:
     """The schema with this data's scale, and with whether its times are dates."""
     sample, values = _sample(interactions.times), interactions.events.values
     dated = len(sample) > 0 and not 0 <= np.median(sample) < FIRST_DATE
     scale = None
     if interactions.explicit and not np.isnan(low := np.fmin.reduce(values, initial=np.nan)):
-        # By way of text, so that a scale that ends at 0.1 does not end at 0.10000000149.
-        scale = float(str(low)), float(str(np.fmax.reduce(values)))
+        scale = as_written(low), as_written(np.fmax.reduce(values))
     return replace(schema, dated=bool(dated), scale=scale)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from simfuse.data.interactions import Aim
+from simfuse.data.ratings import as_written
 from simfuse.errors import SimfuseError, option
 from simfuse.evaluation.split_plan import SplitPlan
 from simfuse.measures.metrics import list_metrics
@@ -76,7 +77,7 @@ class Fold:
             return self.test.relevant
         values = self.holdout.train.rated.values
         lowest = values[values >= np.float32(values.mean(dtype=np.float64))].min()
-        return float(str(lowest))  # by way of text, so that 0.1 does not become 0.10000000149
+        return as_written(lowest)
 
     @cached_property
     def seen(self) -> Mask:

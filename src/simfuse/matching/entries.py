@@ -90,7 +90,8 @@ def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings
         )
     if rank_col is None:
         return read(source, **reading)
-    ratings = read(source, **reading | {"rating_col": rank_col, "feedback": "explicit"})
+    reading = reading | {"rating_col": rank_col, "feedback": "explicit"}
+    ratings = read(source, **reading)
     ranks = ratings.rated
     if ranks.values.min() < 1:
         raise SimfuseError(f"Ranks count from 1, the best, but one is {ranks.values.min():g}: renumber them.")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simfuse.data.ratings import Ratings
+from simfuse.data.ratings import Ratings, as_written
 from simfuse.methods.trends import share_a_clock, trending_shares
 from simfuse.runtime.jit import Floats, Indices
 
@@ -35,8 +35,7 @@ def summarise(ratings: Ratings, popularity: Floats) -> Summary:
 def rating_statistics(ratings: Ratings) -> tuple[float, float, float]:
     """The mean, the lowest and the highest rating."""
     values = ratings.rated.values if len(ratings.rated.values) else np.zeros(1)
-    # By way of text, so that a scale that ends at 0.1 does not end at 0.10000000149.
-    return float(values.mean(dtype=np.float64)), float(str(values.min())), float(str(values.max()))
+    return float(values.mean(dtype=np.float64)), as_written(values.min()), as_written(values.max())
 
 
 def descending(scores: Floats) -> Indices:
