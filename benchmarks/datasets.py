@@ -39,6 +39,18 @@ def arrays(name: str) -> str:
     return str(path)
 
 
+def in_order() -> str:
+    """The path of an .npz of MovieLens 1M as clicks, with each one's place in its user's history as its `time`."""
+    path = CACHE / "ml-1m-in-order.npz"
+    if not path.exists():
+        CACHE.mkdir(exist_ok=True)
+        events = pl.read_csv(public("ml-1m/sequence.csv.gz"))
+        events = events.select(pl.col("user", "item").rank("dense").cast(pl.Int32) - 1, "time")
+        columns = {column.name: column.to_numpy() for column in events}
+        np.savez(path, **columns, rating=np.ones(len(events), np.float32))
+    return str(path)
+
+
 def csv(name: str, text_ids: bool = False) -> str:
     """The same ratings as a CSV file."""
     path = CACHE / f"{name}{'-text' * text_ids}.csv"

@@ -69,6 +69,7 @@ def fit_and_list(path, model, clicks=True):
 def _ratings(path, clicks=False):
     stored = np.load(path)
     columns = ("user", "item") if clicks else ("user", "item", "rating")
+    columns += ("time",) if "time" in stored else ()
     return sf.read(pl.DataFrame({column: stored[column] for column in columns}))
 
 

@@ -6,7 +6,7 @@ SIMFUSE_DATA names the folder of data sets, and SIMFUSE_PEERS_PYTHON an interpre
 import numpy as np
 
 from benchmarks.contender import Timing, race
-from benchmarks.datasets import arrays
+from benchmarks.datasets import arrays, in_order
 from benchmarks.generate import CACHE
 from benchmarks.markdown import Rows, print_tables, seconds
 from benchmarks.ours import LIKE_SIMILARIPY, neighbour_table
@@ -73,6 +73,14 @@ def default() -> Rows:
             yield {"data": name, "work": work, "peer": peer} | _ratio(*timings, "peer's time")
 
 
+def timed() -> Rows:
+    """Fit on clicks in order and list for all, beside implicit's ALS, which ignores the order."""
+    timings = race(
+        ("ours.fit_and_list", in_order(), None), ("theirs.implicit_fit_and_list", in_order(), "ALS")
+    )
+    yield {"data": "ml-1m in order"} | _ratio(*timings, "implicit ALS")
+
+
 def others() -> Rows:
     """The other models with their default settings, beside the fastest peer that has such a model."""
     rivals = {
@@ -114,4 +122,4 @@ def _agreement(ours: Timing, theirs: Timing, least: float) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    print_tables(neighbours, lists, one_user, predictions, default, others)
+    print_tables(neighbours, lists, one_user, predictions, default, timed, others)

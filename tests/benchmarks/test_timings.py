@@ -22,17 +22,27 @@ def tiny(monkeypatch, tmp_path_factory):
     monkeypatch.setattr(size, "WARM_UP", TINY)
 
 
+def without_peers(*jobs):
+    name, *arguments = next(job for job in jobs if job[0].startswith("ours."))
+    answer = getattr(ours, name.removeprefix("ours."))(*arguments)()
+    return [contender.Timing(1, 1, answer() if callable(answer) else answer)] * len(jobs)
+
+
 @pytest.mark.parametrize("table", ["neighbours", "lists", "one_user", "default", "others"])
 def test_simfuses_side_of_each_race(table, monkeypatch):
-    def without_peers(*jobs):
-        name, *arguments = next(job for job in jobs if job[0].startswith("ours."))
-        answer = getattr(ours, name.removeprefix("ours."))(*arguments)()
-        return [contender.Timing(1, 1, answer() if callable(answer) else answer)] * len(jobs)
-
     monkeypatch.setattr(speed, "race", without_peers)
     monkeypatch.setattr(speed, "ENGINE_SETS", [TINY])
     monkeypatch.setattr(speed, "WIDTH_SETS", [TINY])
     assert {row["data"] for row in getattr(speed, table)()} == {TINY}
+
+
+def test_the_race_on_clicks_in_order(monkeypatch, tmp_path):
+    events = generate.as_timed_events(generate.generate(generate.count_of(TINY)))
+    events.write_csv(tmp_path / "sequence.csv")
+    monkeypatch.setattr(datasets, "public", lambda _: tmp_path / "sequence.csv")
+    monkeypatch.setattr(speed, "race", without_peers)
+    assert [row["ratio"] for row in speed.timed()] == ["1.0×"]
+    assert ours._ratings(datasets.in_order(), clicks=True).interactions.times is not None
 
 
 def test_a_whole_race_with_surprise(monkeypatch):
