@@ -35,7 +35,8 @@ Weights = dict[str, Floats]  # for each signal's name, LENGTHS × its two curves
 
 _FEWEST_CELLS = 300  # a smaller file keeps the usual weights
 _MOST_EVENTS = 5_000_000
-_NEW_CANDIDATES, _REPEAT_CANDIDATES = 100, 40
+_NEW_CANDIDATES = {"next": 40, "soon": 100, "any": 100}  # for one choice, only the top of a list matters
+_REPEAT_CANDIDATES = 40
 _CASES_AT_ONCE = 128
 _PULL_TO_USUAL, _PULL_TO_NEXT_LENGTH = 1.0, 3.0  # in held-out choices
 _CONTEXT_LEAD, _HISTORY_SHARE = 4, 0.35  # times the usual weights, and times those of `any`
@@ -48,6 +49,7 @@ class _Question(NamedTuple):
     signals: list[Signal]
     tables: list[SignalTable]
     cases: Cases
+    new_candidates: int
 
 
 class _Examples(NamedTuple):
@@ -74,7 +76,7 @@ def learn_weights(signals: Sequence[Signal], training: Training) -> dict[Aim, We
         ]
         tables = [table for signal in used if (table := rest.once(signal.table))]
         if used:
-            questions[aim] = _Question(training.scale, used, tables, asked)
+            questions[aim] = _Question(training.scale, used, tables, asked, _NEW_CANDIDATES[aim])
     del rest
     blocks = [
         (aim, block) for aim in questions for block in blocks_of(len(cases[aim].histories), _CASES_AT_ONCE)
@@ -138,7 +140,7 @@ def _candidates(question: _Question, users: slice, choices: Choices, evidence: l
     """Each user's best new items by the usual weights, then the best that they have had. Gaps hold -1."""
     height, width = len(choices), choices.cells.width
     allowed, had = np.ones(width, bool), question.cases.had.take(users)
-    new = empty_lists(height, min(_NEW_CANDIDATES, width))
+    new = empty_lists(height, min(question.new_candidates, width))
     repeats = empty_lists(height, min(_REPEAT_CANDIDATES, width) if question.cases.repeats else 0)
     for block, scores in all_scores(evidence, height, width):
         if question.cases.repeats:

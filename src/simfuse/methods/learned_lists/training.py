@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 SAMPLED_EVENTS = 10_000_000
 
+_AMPLE_CELLS = 50_000
 _LEAST_TRUST = 0.02
 _PAUSE_STEPS, _MOST_PAUSES = 3, 0.8
 _ODD_MULTIPLIER, _HALF_THE_BITS = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
@@ -42,6 +43,11 @@ class Training(Choices):
             self._results[learn] = learn(self)
         result: Result = self._results[learn]
         return result
+
+    @property
+    def is_ample(self) -> bool:
+        """Whether there is enough data to tell that a signal should weigh less than 0."""
+        return len(self.cells.columns) >= _AMPLE_CELLS
 
     @cached_property
     def chosen(self) -> Sparse:

@@ -22,7 +22,6 @@ _LINKS = 100
 _CLOSELY = 0.5 ** np.arange(6, dtype=np.float32)
 _LATER = np.arange(2, _WINDOW + 2, dtype=np.float32) ** -0.7
 _SOURCE_POWER, _TARGET_POWER, _USER_POWER = 0.6, 0.4, 0.1
-_AMPLE = 50_000  # cells
 _EVENTS_PER_BLOCK = 100_000
 
 
@@ -44,8 +43,7 @@ def later(training: Training) -> SignalTable | None:
 
 
 def later_if_ample(training: Training) -> SignalTable | None:
-    """For the signals that may weigh less than 0, which takes much data to tell."""
-    return training.once(later) if len(training.cells.columns) >= _AMPLE else None
+    return training.once(later) if training.is_ample else None
 
 
 def _table(training: Training, decay: Values) -> SignalTable | None:
@@ -131,6 +129,7 @@ SIGNALS = [
     Signal("follows next", Kind.FOLLOWS, closely, attrgetter("latest"), ("next",), (1.0, 0.6), least=0.1),
     Signal("follows closely, earlier", Kind.FOLLOWS, closely, attrgetter("earlier"), ("next",), (0.05, 0.05)),
     Signal("follows later, earlier", Kind.FOLLOWS, later, attrgetter("earlier"), ("next",), (0.1, 0.1)),
+    Signal("follows later, lately", Kind.FOLLOWS, later, attrgetter("lately"), ("next",), (0.03, 0.03)),
     # These may weigh less than 0. What follows the latest item only later is not next, and what follows
     # their old items has probably been passed over.
     Signal(

@@ -41,6 +41,10 @@ def cosine(training: Training) -> SignalTable | None:
     return between_items(links_of(training, training.once(user_sides), powers, of_rare=True))
 
 
+def cosine_if_ample(training: Training) -> SignalTable | None:
+    return training.once(cosine) if training.is_ample else None
+
+
 def conditional(training: Training) -> SignalTable | None:
     return between_items(
         links_of(training, training.once(user_sides), Powers(source=0.8, target=0.2, user=0.8))
@@ -171,4 +175,14 @@ SIGNALS = [
     Signal("conditional", Kind.SIMILAR_ITEM, conditional, attrgetter("whole")),
     Signal("cosine, recent", Kind.SIMILAR_ITEM, cosine, attrgetter("recent"), TIMED_AIMS, least=0.01),
     Signal("conditional, recent", Kind.SIMILAR_ITEM, conditional, attrgetter("recent"), TIMED_AIMS),
+    # It may weigh less than 0: where order matters, what merely goes with the latest item is not next.
+    Signal(
+        "cosine, latest",
+        Kind.SIMILAR_ITEM,
+        cosine_if_ample,
+        attrgetter("latest"),
+        ("next",),
+        (0.03, 0.03),
+        least=-1,
+    ),
 ]

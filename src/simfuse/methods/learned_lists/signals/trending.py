@@ -10,7 +10,7 @@ from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats
 
-_SHORT, _RISING, _LONG = 0.015, 0.04, 0.1  # half-lives, as shares of all events
+_SHORT, _TRIED, _RISING, _LONG = 0.015, 0.03, 0.04, 0.1  # half-lives, as shares of all events
 _RISING_DAMPING = 1.5  # users
 
 
@@ -34,6 +34,15 @@ def rising(training: Training) -> SignalTable | None:
     lately = sample.cells.with_values(np.exp2(-ages / _RISING)).column_sums()
     expected = sample.cells.column_counts() * lately.sum() / max(len(ages), 1)
     return for_everyone(lately / (expected + _RISING_DAMPING), unit=1.0)
+
+
+def newly_tried(training: Training) -> SignalTable | None:
+    """How many people first chose an item lately. Someone who tries nearly everything counts for less."""
+    if len(training.scale["moments"]) == 0:
+        return None
+    sample = training.sample
+    weights = np.exp2(-sample.once(first_ages) / _TRIED) / np.sqrt(sample.cells.lengths())[sample.rows]
+    return for_everyone(sample.cells.with_values(weights).column_sums())
 
 
 def _trend(training: Training, half_life: float) -> SignalTable | None:
@@ -67,6 +76,7 @@ SIGNALS = [
     Signal("short trend", Kind.TRENDING, short_trend, aims=("soon",), usual=(0.1, 0.1), least=0.03),
     Signal("long trend", Kind.TRENDING, long_trend, aims=TIMED_AIMS, usual=(0.2, 0.2), least=0.01),
     Signal("rising", Kind.TRENDING, rising, aims=("soon",), usual=(0.2, 0.1)),
+    Signal("newly tried", Kind.TRENDING, newly_tried, aims=("soon",), usual=(0.03, 0.03)),
     Signal(
         "short trend, if here",
         Kind.TRENDING,
