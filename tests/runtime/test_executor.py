@@ -1,6 +1,7 @@
 import io
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -68,12 +69,24 @@ def _blas_threads():
 
 def test_blas_follows_the_threads_and_is_given_back():
     with using(2):
-        first, second = blas.one_thread(), blas.one_thread()
-        first.__enter__(), second.__enter__()
-        first.__exit__(None, None, None)  # two threads may leave in either order
-        assert _blas_threads() == {1}
-        second.__exit__(None, None, None)
+        with blas.one_thread(), blas.one_thread():
+            assert _blas_threads() == {1}
         assert _blas_threads() == {2}
+
+
+@pytest.mark.parametrize("leaving", [(0, 1), (1, 0)])
+def test_blas_is_given_back_whichever_thread_leaves_first(leaving):
+    before, limits = _blas_threads(), [blas.one_thread(), blas.one_thread()]
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        threads = first, second
+        for thread, limit in zip(threads, limits, strict=True):
+            thread.submit(limit.__enter__).result()
+        assert _blas_threads() == {1}
+        for place in leaving:
+            threads[place].submit(limits[place].__exit__, None, None, None).result()
+        assert _blas_threads() == before
+        with using(2):
+            assert _blas_threads() == {2}
 
 
 def test_two_jobs_run_together_only_where_threads_allow():

@@ -6,23 +6,18 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
-# The limit holds for the whole process, so the first caller in sets it and the last one out lifts it.
-_lock, _limit, _callers = Lock(), ExitStack(), set[object]()
+# The limit holds for the whole process, and threadpoolctl lets only the thread that set it lift it.
+_limiting = Lock()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    with _lock:
-        if not _callers:
-            _limit.enter_context(_libraries().limit(limits=1))
-        _callers.add(caller := object())
-    try:
+    """A caller who comes while another holds the limit leaves it to that one."""
+    with ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_libraries().limit(limits=1))
         yield
-    finally:
-        with _lock:
-            _callers.remove(caller)
-            if not _callers:
-                _limit.close()
 
 
 @cache
