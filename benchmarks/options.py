@@ -1,4 +1,4 @@
-"""What each option of a list costs, against a plain list: `python -m benchmarks.options [python] [http] [audience]`.
+"""What each option of a list costs, against a plain list: `python -m benchmarks.options [TABLE ...]`.
 
 It needs MovieLens 1M and Epinions under SIMFUSE_DATA. Times are of the processor, so a busy machine shifts them little.
 """
@@ -69,11 +69,12 @@ def requests_of(model, calls):
 
 def in_python(model, calls):
     requests = requests_of(model, calls)
-    times = {name: [] for name in requests}
-    for call in range(calls):  # in turns, so that every option meets the same machine
-        for name, fields in requests.items():
-            ask = model.similar_items if "item" in fields[call] else model.recommend
-            times[name].append(timed(partial(ask, **fields[call])))
+    times, random = {name: [] for name in requests}, np.random.default_rng(0)
+    for call in range(calls):  # in shuffled turns, so that every option meets the same machine and caches
+        for name in random.permutation(list(requests)):
+            fields = requests[name][call]
+            ask = model.similar_items if "item" in fields else model.recommend
+            times[name].append(timed(partial(ask, **fields)))
     yield from against_plain({name: np.median(spent) for name, spent in times.items()})
 
 
@@ -98,6 +99,13 @@ def send(http, fields):
     path = "/similar" if "item" in fields else "/recommend"
     answer = http.post(path, json=fields) if "history" in fields else http.get(path, params=fields)
     answer.raise_for_status()
+
+
+def with_contexts(model, calls):
+    requests = requests_of(model, calls)
+    for name in "plain", "context, 5 items", "context alone":
+        spent = np.median([timed(partial(model.recommend, **fields)) for fields in requests[name]])
+        yield {"Option": name, "Time": seconds(spent)}
 
 
 def audiences(model, calls):
@@ -148,10 +156,15 @@ def http():
     return over_http(movielens(), CALLS)
 
 
+def context():
+    """One list of ten on MovieLens 1M as clicks in order, in Python: the median of calls in a row"""
+    return with_contexts(sf.fit(public("ml-1m/sequence.csv.gz")), CALLS)
+
+
 def audience():
     """An item's audience on Epinions"""
     return audiences(sf.fit(public("epinions/ratings.tsv.gz")), 10)
 
 
 if __name__ == "__main__":
-    print_tables(python, http, audience)
+    print_tables(python, http, context, audience)

@@ -19,3 +19,7 @@ def test_every_option_is_timed(model, table):
 def test_a_small_audience_is_exact(model):
     (row,) = options.audiences(model, calls=2)
     assert row["Found"] == 1
+
+
+def test_contexts_are_timed(model):
+    assert len(list(options.with_contexts(model, calls=2))) == 3
