@@ -172,3 +172,9 @@ def test_schemathesis_finds_no_server_error(state, films, tmp_path):
         paths = server.http.get("/openapi.json").json()["paths"]
         # Each reload would start a process only to find the same file.
         assert f"Tested: {sum(map(len, paths.values())) - 1}" in finished.stdout
+
+
+def test_a_server_stops_cleanly_as_soon_as_it_says_that_it_serves(tmp_path):
+    server = Server(tmp_path / "state")
+    server.stop()
+    assert server.code == 0

@@ -82,14 +82,8 @@ def run(job: Job, listener: socket.socket, workers: int) -> None:
 
     _repeat(keep_going, _TICK)
     listener.listen(_BACKLOG)
-    host, port = listener.getsockname()[:2]
-    address = f"[{host}]" if ":" in host else host
-    print(
-        f"Serving on http://{address}:{port}, with its state in {job.folder}. Stop with Ctrl-C.",
-        file=sys.stderr,
-    )
     try:
-        _serve(_Worker(job, listener, counts, 0), live)
+        _serve(_Worker(job, listener, counts, 0), live, announce=True)
     finally:
         stop_others()
 
@@ -101,7 +95,7 @@ def _other_worker(worker: _Worker) -> None:
     _serve(worker, live)
 
 
-def _serve(worker: _Worker, live: Live) -> None:
+def _serve(worker: _Worker, live: Live, announce: bool = False) -> None:
     threadpool_limits(1)  # a request is too small to share out, and idle BLAS threads spin
     sys.setswitchinterval(0.001)  # how long a slow request's thread can keep the event loop waiting
     config = uvicorn.Config(
@@ -122,8 +116,19 @@ def _serve(worker: _Worker, live: Live) -> None:
     # For a signal that comes before Uvicorn listens for it. Uvicorn also raises it again after its shutdown.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    if announce:  # only now, since an earlier signal's exception can be lost in a callback from C
+        _announce(worker)
     with naming_flags(False):
         server.run([worker.listener])
+
+
+def _announce(worker: _Worker) -> None:
+    host, port = worker.listener.getsockname()[:2]
+    address = f"[{host}]" if ":" in host else host
+    print(
+        f"Serving on http://{address}:{port}, with its state in {worker.job.folder}. Stop with Ctrl-C.",
+        file=sys.stderr,
+    )
 
 
 def _repeat(step: Callable[[], object], seconds: float) -> None:
