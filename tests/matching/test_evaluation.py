@@ -2,6 +2,8 @@ import polars as pl
 import pytest
 
 import simfuse as sf
+from simfuse.evaluation.matches import split_pairs
+from simfuse.matching.entries import Entries
 from simfuse.measures.metrics import auc
 from tests.matching.markets import answers, simulated
 
@@ -16,6 +18,19 @@ def test_both_sides_beat_one_and_balance_spreads_exposure(two_files):
     rows = by_ranking(sf.evaluate(simulated(80, 0.8, "yes/no"), "bias", task="match", reverse=reverse, n=2))
     assert 0.95 > rows["reciprocal"]["auc"] > rows["one-sided"]["auc"] + 0.03
     assert rows["balanced"]["gini"] < rows["reciprocal"]["gini"]
+
+
+@pytest.mark.parametrize("two_files", [False, True])
+def test_both_directions_of_a_match_fall_on_one_side(two_files):
+    def pairs(ratings):
+        return set(ratings.to_events().select("user", "item").iter_rows())
+
+    likes = simulated(25, 0.8, "likes").filter(pl.col("user") > 2)  # so that a person's two positions differ
+    entries = Entries.read(likes, reverse=simulated(25, 0.8, "likes", 1) if two_files else None).aligned()
+    training, tested = split_pairs(entries, 0.3, 0)
+    replies = {(item, user) for user, item in pairs(tested)}
+    assert replies & pairs(entries.reverse or entries.answers)
+    assert not replies & pairs(training.reverse or training.answers)
 
 
 def test_matches_are_counted_once_for_a_pair():

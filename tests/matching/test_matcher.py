@@ -64,7 +64,7 @@ def test_admirers_are_candidates_in_a_large_market(monkeypatch):
     likes = pl.concat([simulated(40, 0.3, "likes"), pl.DataFrame({"user": [99], "item": [3]})])
     matcher = sf.Matcher(candidates=2).fit(likes)
     asked = matcher.model.people(3)
-    rules = matcher.sides.rules(asked, matcher.entries.excluded, include_seen=False)
+    rules = matcher.sides.rules(asked, include_seen=False)
     offered = set(matcher.ratings.items.take(matcher.sides.candidates(asked, rules, 2)[1]))
     admirers = set(likes.filter(item=3)["user"]) - set(likes.filter(user=3)["item"])
     assert 99 in admirers and admirers < offered and len(offered) == len(admirers) + 2

@@ -41,25 +41,13 @@ def test_folds_hold_out_each_event_once():
     assert (np.sum(splits.in_folds(sf.read(log()), 4, 0), axis=0) == 1).all()
 
 
-def test_both_directions_of_a_match_fall_on_one_side():
-    ratings = sf.read(log().filter(pl.col("user") > 2))  # so that a person's two positions differ
-    for held in (
-        splits.at_random(ratings, 0.3, 0, mutual=True),
-        *splits.in_folds(ratings, 2, 0, mutual=True),
-    ):
-        holdout = Holdout.of(ratings, held)
-        assert not {(item, user) for user, item in pairs(holdout.test)} & pairs(holdout.train)
-    holdout = Holdout.of(ratings, splits.at_random(ratings, 0.3, 0))
-    assert {(item, user) for user, item in pairs(holdout.test)} & pairs(holdout.train)
-
-
 def test_a_time_split_cuts_raw_events_at_one_moment_and_then_merges():
     ratings = timed(
         [("A", "x", 1, 1), ("A", "x", 2, 2), ("A", "x", 4, 6), ("B", "y", 1, 7), ("C", "x", 1, None)]
     )
-    holdout = Holdout.of(ratings, splits.from_time(ratings, splits.cutoff_for(ratings, 0.5)))
+    holdout = Holdout.of(ratings, splits.times_of(ratings) >= splits.cutoff_for(ratings, 0.5))
     assert (holdout.train.cells.values.tolist(), holdout.test.cells.values.tolist()) == ([3, 1], [4, 1])
-    assert holdout.history_lengths.tolist() == [1, 0]
+    assert holdout.histories.cells.lengths()[holdout.rows].tolist() == [1, 0]
     assert holdout.items.tolist() == [0, -1]
     assert holdout.item_counts.tolist() == [2, 0]
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from datetime import date
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from simfuse.data.options import ReadOptions
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, did_you_mean, option
 from simfuse.evaluation import scorecard, verdict
-from simfuse.evaluation.answer_files import ListFile, PredictionFile, read_answer_files
+from simfuse.evaluation.answer_files import Answerer, answer_files
 from simfuse.evaluation.fold import LIST_USERS, Fold, ListTest, describe
 from simfuse.evaluation.fold_lists import ranked_targets
 from simfuse.evaluation.report import Evaluation
@@ -91,29 +92,22 @@ def evaluate(
     threads, cluster: as in `fit`.
     reading: the options of `simfuse.read`.
     """
+    chosen = split_options(**locals())
     methods = _labelled(reading.pop("models", model))
-    chosen = split_options(
-        test=test,
-        split=split,
-        test_share=test_share,
-        folds=folds,
-        cutoff=cutoff,
-        windows=windows,
-        horizon=horizon,
-        given=given,
-        seed=seed,
-    )
     with using(threads, cluster):
         if checked(option("task"), task, Task) == "match":
             from simfuse.evaluation.matches import evaluate_matches
 
             chosen |= {"relevant": relevant, "list_users": list_users, "aim": aim, "variety": variety}
             chosen |= {"predictions": predictions, "lists": lists}
-            return evaluate_matches(
-                data, _faded(methods or _labelled(registry.DEFAULT), half_life), n, chosen, reading
-            )
+            methods = _faded(methods or _labelled(registry.DEFAULT), half_life)
+            return evaluate_matches(data, methods, n, chosen, reading)
         plan = SplitPlan.of(read_training(data, reading, evaluate), chosen)
-        files = read_answer_files(plan, predictions, lists)
+        files = answer_files(predictions, lists)
+        if files and plan.fold_count > 1:
+            raise SimfuseError(
+                f"A file of answers belongs to one fold: give its test file with {option('test')}."
+            )
         if not methods and not files:
             methods = _labelled(_usual_models(plan))
         if list_users is None:
@@ -121,7 +115,8 @@ def evaluate(
         list_test = ListTest.of(
             plan, n=n, relevant=relevant, list_users=list_users, aim=aim, variety=variety or 0
         )
-        return _compare(plan, list_test, _faded(methods, half_life), files)
+        with_lists = bool(methods) or lists is not None
+        return _compare(plan, list_test, _faded(methods, half_life), files, with_lists)
 
 
 def read_training(data: Any, reading: dict[str, Any], caller: Callable[..., Any]) -> Ratings:
@@ -150,24 +145,28 @@ def _usual_models(plan: SplitPlan) -> list[str]:
 
 
 def _compare(
-    plan: SplitPlan, list_test: ListTest, methods: dict[str, Method], files: list[PredictionFile | ListFile]
+    plan: SplitPlan,
+    test: ListTest,
+    methods: dict[str, Method],
+    files: list[tuple[str, Answerer]],
+    with_lists: bool,
 ) -> Evaluation:
-    names = distinct_names([*methods, *(file.name for file in files)])
-    compared: list[Method | PredictionFile | ListFile] = [*methods.values(), *files]
-    cards, facts = {name: Scorecard() for name in names}, []
+    compared = [*((name, partial(_answer, method)) for name, method in methods.items()), *files]
+    cards = {name: Scorecard() for name in distinct_names(name for name, _ in compared)}
+    facts = []
     for holdout in plan.holdouts():
-        fold = Fold(holdout, list_test)
+        fold = Fold(holdout, test)
         facts.append(fold.facts())
-        for name, one in zip(names[::-1], compared[::-1], strict=True):  # files first, as they fail fast
-            cards[name].add(fold, _answer(one, fold) if isinstance(one, Method) else one.answer(fold))
-    with_lists = bool(methods) or any(isinstance(file, ListFile) for file in files)
-    result = Evaluation(scorecard.overall(cards), describe(plan, list_test, facts, with_lists))
+        # Files come first, as they fail fast.
+        for card, (_, answer) in zip(reversed(cards.values()), reversed(compared), strict=True):
+            card.add(fold, answer(fold))
+    result = Evaluation(scorecard.overall(cards), describe(plan, test, facts, with_lists))
     result.by_history = scorecard.breakdown(cards, "history")
     result.by_popularity = scorecard.breakdown(cards, "popularity")
     result.by_window = scorecard.breakdown(cards if plan.split == "time" else {}, "window")
     result.gaps = verdict.all_gaps(cards, plan.seed)
     baselines = [name for name, method in methods.items() if type(method) in _BASELINES]
-    result.verdict = verdict.sentences(result.gaps, result.by_window, baselines, list_test.n)
+    result.verdict = verdict.sentences(result.gaps, result.by_window, baselines, test.n)
     return result
 
 
@@ -179,14 +178,8 @@ def _answer(method: Method, fold: Fold) -> FoldAnswers:
     if holdout.train.explicit:
         estimates = scorer.estimate(holdout.histories, holdout.rows, holdout.items, times=holdout.times)
         predictions, fallback = estimates.value, np.asarray(estimates.source) != Source.MODEL
-    return FoldAnswers(
-        predictions,
-        fallback,
-        new=ranked_targets(scorer, fold, fold.new),
-        everything=ranked_targets(scorer, fold, fold.everything),
-        fit_seconds=fitted - started,
-        query_seconds=time.perf_counter() - fitted,
-    )
+    lists = [ranked_targets(scorer, [method], fold, targets)[0] for targets in fold.targets]
+    return FoldAnswers(predictions, fallback, lists, fitted - started, time.perf_counter() - fitted)
 
 
 def _labelled(models: Any) -> dict[str, Method]:

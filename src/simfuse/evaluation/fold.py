@@ -6,15 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from simfuse.arrays.pairs import values_at
+from simfuse.arrays.sparse import from_entries
 from simfuse.data.interactions import Aim
 from simfuse.data.ratings import as_written
 from simfuse.errors import SimfuseError, option
 from simfuse.evaluation.split_plan import SplitPlan
 from simfuse.measures.metrics import list_metrics
-from simfuse.measures.splits import Holdout, entry_keys, pair_keys
+from simfuse.measures.splits import Holdout, has_pairs
 from simfuse.methods.settings import Count, Share, Size, checked
-from simfuse.runtime.jit import Floats, Mask, Offsets, Positions
+from simfuse.runtime.jit import Mask, Offsets, Positions
+
+Whole = NDArray[np.integer]
 
 LIST_USERS = 2000
 
@@ -60,9 +65,15 @@ class Targets(NamedTuple):
 
     users: Positions  # rows of the holdout's histories
     pairs: Offsets  # into the holdout's pairs
-    rows: Offsets  # each pair's place in `users`
     include_seen: bool
     candidates: int  # how many users there were to sample from
+
+
+class RankedTargets(NamedTuple):
+    targets: Targets
+    lists: Positions  # a row for each user and a column for each place; -1 where it is empty
+    ranks: Offsets  # of each target pair, from 1, or 0 if it is not listed
+    fallbacks: int  # how many places the model had no evidence for
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +93,23 @@ class Fold:
     @cached_property
     def seen(self) -> Mask:
         """The test pairs whose user has the item already."""
-        holdout, seen = self.holdout, self.holdout.histories.seen
-        return np.isin(pair_keys(holdout.rows, holdout.items, seen.width), entry_keys(seen))
+        return has_pairs(self.holdout.histories.seen, self.holdout.rows, self.holdout.items)
 
     @cached_property
-    def cold(self) -> Mask:
-        """The test pairs whose user or item is unknown."""
-        cold: Mask = (self.holdout.history_lengths == 0) | (self.holdout.item_counts == 0)
-        return cold
+    def users(self) -> pl.DataFrame:
+        """Each test user's id, and how many items they are known to have."""
+        ids = self.holdout.test.users.values.cast(pl.String)
+        return pl.DataFrame({"user": ids, "history": self.holdout.histories.cells.lengths()})
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        """`users` for each test pair, and how many training users have its item."""
+        return self.users[self.holdout.rows].with_columns(popularity=self.holdout.item_counts)
+
+    @cached_property
+    def cold(self) -> int:
+        """How many test pairs have an unknown user or item."""
+        return int(((self.pairs["history"] == 0) | (self.pairs["popularity"] == 0)).sum())
 
     @cached_property
     def new(self) -> Targets:
@@ -98,33 +118,39 @@ class Fold:
         return self._targets(liked & ~self.seen, include_seen=False)
 
     @cached_property
-    def everything(self) -> Targets:
-        """For lists that may also hold what the users have had. Nobody gets one unless there are repeats."""
-        has_repeats = self.seen.any() and not self.holdout.train.explicit
-        return self._targets(np.full(len(self.seen), has_repeats), include_seen=True)
+    def targets(self) -> list[Targets]:
+        """The lists that are scored: `new`, and where there are repeats those that may hold seen items too."""
+        targets = [self.new] if len(self.new.users) else []
+        if self.seen.any() and not self.holdout.train.explicit:
+            targets.append(self._targets(np.ones_like(self.seen), include_seen=True))
+        return targets
 
-    def ranks(self, lists: Positions, targets: Targets) -> Offsets:
-        """Where each target pair is in its user's list, from 1, or 0 if it is not there."""
-        width, items = len(self.holdout.train.items), self.holdout.items[targets.pairs]
-        known = np.flatnonzero(items >= 0)
-        rows, places = np.nonzero(lists >= 0)
-        listed_keys = pair_keys(rows, lists[rows, places], width)
-        target_keys = pair_keys(targets.rows, items, width)[known]
-        _, listed, found = np.intersect1d(listed_keys, target_keys, assume_unique=True, return_indices=True)
-        ranks = np.zeros(len(items), np.int64)
-        ranks[known[found]] = places[listed] + 1
-        return ranks
+    @cached_property
+    def test_positions(self) -> Positions:
+        """Each training item's position among the test items, or -1."""
+        return self.holdout.test.items.locate(self.holdout.train.items.values)
+
+    def ranked(
+        self, targets: Targets, rows: Whole, places: Whole, items: Whole, tested: Whole, fallbacks: int
+    ) -> RankedTargets:
+        """From the entries of the lists. `items` are positions in the training data, and `tested` in the test."""
+        lists = np.full((len(targets.users), places.max(initial=0) + 1), -1, np.int32)
+        lists[rows, places] = items
+        test, known = self.holdout.test.rated, tested >= 0
+        listed, _ = from_entries(
+            targets.users[rows[known]], tested[known], places[known] + 1, test.height, test.width
+        )
+        wanted = self.holdout.rows[targets.pairs], test.columns[targets.pairs].astype(np.int32)
+        ranks = np.nan_to_num(values_at(listed, *wanted)).astype(np.int64)
+        return RankedTargets(targets, lists, ranks, fallbacks)
 
     def list_scores(self, pairs: Offsets, ranks: Offsets) -> pl.DataFrame:
         """A row of list metrics for each user who has one of these test pairs."""
         users, rows = np.unique(self.holdout.rows[pairs], return_inverse=True)
         hit = ranks > 0
-        metrics: dict[str, Floats] = list_metrics(rows[hit], ranks[hit], np.bincount(rows), self.test.n)
-        return self.about_users(users).with_columns(**metrics)
-
-    def about_users(self, rows: Positions) -> pl.DataFrame:
-        users = self.holdout.test.users.values.cast(pl.String).gather(rows)
-        return pl.DataFrame({"user": users, "history": self.holdout.histories.cells.lengths()[rows]})
+        return self.users[users].with_columns(
+            **list_metrics(rows[hit], ranks[hit], np.bincount(rows), self.test.n)
+        )
 
     def facts(self) -> dict[str, float]:
         """What `describe` tells of this fold."""
@@ -133,10 +159,10 @@ class Fold:
             "train": len(holdout.train),
             "test": len(holdout.rows),
             "unrated": len(holdout.test) - len(holdout.rows),
-            "cold": int(self.cold.sum()),
+            "cold": self.cold,
             "seen": int(self.seen.sum()),
             "users": len(holdout.test.users),
-            "newcomers": int((holdout.histories.cells.lengths() == 0).sum()),
+            "newcomers": int((self.users["history"] == 0).sum()),
             "candidates": self.new.candidates,
             "listed": len(self.new.users),
             "threshold": self.threshold if holdout.train.explicit else 0.0,
@@ -146,11 +172,9 @@ class Fold:
         rows, most = self.holdout.rows, self.test.list_users
         users = candidates = np.unique(rows[relevant])
         if 0 < most < len(candidates):
-            users = np.sort(
-                np.random.default_rng([self.test.seed, 2]).choice(candidates, most, replace=False)
-            )
-        pairs = np.flatnonzero(relevant & np.isin(rows, users))
-        return Targets(users, pairs, np.searchsorted(users, rows[pairs]), include_seen, len(candidates))
+            random = np.random.default_rng([self.test.seed, 2])
+            users = np.sort(random.choice(candidates, most, replace=False))
+        return Targets(users, np.flatnonzero(relevant & np.isin(rows, users)), include_seen, len(candidates))
 
 
 def describe(plan: SplitPlan, test: ListTest, folds: list[dict[str, float]], with_lists: bool) -> list[str]:

@@ -7,16 +7,15 @@ import numpy as np
 
 from simfuse.arrays.top_lists import Eligible, Lists
 from simfuse.data.interactions import Histories
-from simfuse.evaluation.fold import Fold, Targets
-from simfuse.evaluation.scorecard import RankedTargets
+from simfuse.evaluation.fold import Fold, RankedTargets, Targets
 from simfuse.methods.base import Learned, Method
 from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
 from simfuse.methods.results import Source
 from simfuse.model.lists.list_options import ListOptions
 from simfuse.model.lists.listed import Listed
-from simfuse.model.lists.route import ListJob, make_lists, stream_lists
+from simfuse.model.lists.route import ListJob, blocks_of_lists, make_lists
 from simfuse.model.scorer import Scorer
-from simfuse.runtime.executor import blocks_of, map_blocks
+from simfuse.runtime.executor import map_blocks
 from simfuse.runtime.memory import require_memory
 
 _BYTES_PER_PLACE = 60
@@ -32,34 +31,23 @@ class _AlreadyRanked(Method):
         return lists
 
 
-def ranked_targets(scorer: Scorer, fold: Fold, targets: Targets) -> RankedTargets | None:
-    """One model's lists, if anyone gets one."""
-    if len(targets.users) == 0:
-        return None
-    job = _job(scorer, fold, targets)
-    return _ranked(job, Listed.join([listed for _, listed in stream_lists(job)]), fold, targets)
-
-
-def variant_targets(scorer: Scorer, variants: Sequence[Method], fold: Fold) -> list[RankedTargets]:
-    """Lists of new items from each of several methods that differ only in their `query_settings`."""
-    job = _job(scorer, fold, fold.new, len(variants))
-    blocks = blocks_of(len(job.histories), scorer.method.lists_per_block)
-    by_variant = zip(*map_blocks(_list_variants, (job, variants), blocks, "Making lists"), strict=True)
-    return [
-        _ranked(job._replace(scorer=replace(scorer, method=variant)), Listed.join(parts), fold, fold.new)
-        for variant, parts in zip(variants, by_variant, strict=True)
-    ]
-
-
-def _job(scorer: Scorer, fold: Fold, targets: Targets, variants: int = 1) -> ListJob:
-    """For lists of twice the length, which shows whether a tie runs on past the last place."""
+def ranked_targets(
+    scorer: Scorer, variants: Sequence[Method], fold: Fold, targets: Targets
+) -> list[RankedTargets]:
+    """The lists of the scorer's method, or of several that differ from it only in their `query_settings`."""
     train, test = fold.holdout.train, fold.test
-    depth = min(2 * test.n, len(train.items))
-    require_memory(len(targets.users) * depth * variants * _BYTES_PER_PLACE, f"Scoring lists of {test.n:,}")
+    depth = min(2 * test.n, len(train.items))  # which shows whether a tie runs on past the last place
+    places = len(targets.users) * depth * len(variants)
+    require_memory(places * _BYTES_PER_PLACE, f"Scoring lists of {test.n:,}")
     aim = test.aim if scorer.method.answers_aims else "any"
     histories = replace(fold.holdout.histories.take(targets.users), aim=aim)
     options = ListOptions(n=depth, include_seen=targets.include_seen, variety=test.variety)
-    return ListJob.over_all_items(scorer, train, histories, options)
+    job = ListJob.over_all_items(scorer, train, histories, options)
+    blocks = map_blocks(_list_variants, (job, variants), blocks_of_lists(job), "Making lists")
+    return [
+        _ranked(job._replace(scorer=replace(scorer, method=variant)), Listed.join(parts), fold, targets)
+        for variant, parts in zip(variants, zip(*blocks, strict=True), strict=True)
+    ]
 
 
 def _list_variants(shared: tuple[ListJob, Sequence[Method]], rows: slice) -> list[Listed]:
@@ -75,15 +63,15 @@ def _list_variants(shared: tuple[ListJob, Sequence[Method]], rows: slice) -> lis
 
 def _ranked(job: ListJob, listed: Listed, fold: Fold, targets: Targets) -> RankedTargets:
     n = min(fold.test.n, job.cut.stop)
-    lists, filled = np.full((len(targets.users), n), -1, np.int32), np.zeros((len(targets.users), n), bool)
     top = listed.between(0, n)
-    lists[top.rows(), top.places()], filled[top.rows(), top.places()] = top.items, top.sources != Source.MODEL
     if not job.cut.variety:  # which sets an order of its own
         for row in _widely_tied(listed, n):
-            drawn = _with_random_ties(job, row, n, fold.test.seed)
-            lists[row, : len(drawn.items)] = drawn.items
-            filled[row, : len(drawn.items)] = drawn.sources != Source.MODEL
-    return RankedTargets(lists, fold.ranks(lists, targets), int(filled.sum()))
+            drawn, entries = _with_random_ties(job, row, n, fold.test.seed), slice(*top.starts[row : row + 2])
+            top.items[entries], top.sources[entries] = drawn.items, drawn.sources
+    fallbacks = int((top.sources != Source.MODEL).sum())
+    return fold.ranked(
+        targets, top.rows(), top.places(), top.items, fold.test_positions[top.items], fallbacks
+    )
 
 
 def _widely_tied(listed: Listed, n: int) -> list[int]:

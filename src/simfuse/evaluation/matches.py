@@ -16,7 +16,7 @@ from simfuse.matching.groups import LEFT_OUT
 from simfuse.matching.matcher import CANDIDATES, Matcher
 from simfuse.matching.scale import Scale, answers_in
 from simfuse.measures.metrics import auc, gini
-from simfuse.measures.splits import at_random, pair_keys
+from simfuse.measures.splits import draws, pair_keys
 from simfuse.methods.base import Method
 from simfuse.runtime.jit import Mask
 
@@ -44,7 +44,7 @@ def evaluate_matches(
     entries = Entries.read(data, **fitting).aligned()
     plan = SplitPlan(entries.answers, **{name: chosen[name] for name in used & chosen.keys()})
     if plan.test is None:
-        training, tested = _split(entries, plan.test_share, plan.seed)
+        training, tested = split_pairs(entries, plan.test_share, plan.seed)
         how = f"a random {plan.test_share:.0%} of the pairs, both directions together"
     elif entries.reverse is not None:
         raise SimfuseError(
@@ -75,12 +75,15 @@ def evaluate_matches(
     return result
 
 
-def _split(entries: Entries, share: float, seed: int) -> tuple[Entries, Ratings]:
+def split_pairs(entries: Entries, share: float, seed: int) -> tuple[Entries, Ratings]:
+    """The training entries and the test answers, from aligned entries. A → B and B → A fall on one side."""
     answers, reverse = entries.answers, entries.reverse
+    ours = answers.interactions.events
     if reverse is None:
-        held = at_random(answers, share, seed, mutual=True)
+        lower, higher = np.sort([ours.rows(), ours.columns], axis=0)
+        held = draws(np.unique(pair_keys(lower, higher, ours.width), return_inverse=True)[1], seed) < share
     else:
-        ours, theirs = answers.interactions.events, reverse.interactions.events
+        theirs = reverse.interactions.events
         firsts, seconds = np.append(ours.rows(), theirs.columns), np.append(ours.columns, theirs.rows())
         pairs, numbers = np.unique(pair_keys(firsts, seconds, ours.width), return_inverse=True)
         drawn = np.random.default_rng(seed).permutation(len(pairs))[numbers] < share * len(pairs)

@@ -1,15 +1,16 @@
 """A model's scores on every fold, and the tables that sum them up."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from simfuse.evaluation.fold import Fold
+from simfuse.evaluation.fold import Fold, RankedTargets
 from simfuse.measures.metrics import ERROR_METRICS, LIST_METRICS, diversity, personalisation
-from simfuse.runtime.jit import Floats, Mask, Offsets, Positions
+from simfuse.runtime.jit import Floats, Mask
 
 ACCURACY = (*ERROR_METRICS, *LIST_METRICS)
 REPEATS = ("repeat_recall", "repeat_ndcg", "all_ndcg")
@@ -42,19 +43,12 @@ _BREAKDOWNS = {
 }
 
 
-class RankedTargets(NamedTuple):
-    lists: Positions  # a row for each user and a column for each place; -1 where it is empty
-    ranks: Offsets  # of each target pair, from 1, or 0 if it is not listed
-    fallbacks: int  # how many places the model had no evidence for
-
-
 class FoldAnswers(NamedTuple):
     """What a model, or a file from another library, says on one fold."""
 
     predictions: Floats | None = None
     fallback: Mask | None = None  # for each prediction
-    new: RankedTargets | None = None
-    everything: RankedTargets | None = None
+    lists: Sequence[RankedTargets] = ()  # for each of the fold's `targets`
     fit_seconds: float | None = None
     query_seconds: float | None = None
 
@@ -68,25 +62,22 @@ class Scorecard:
     def add(self, fold: Fold, answers: FoldAnswers) -> None:
         holdout, parts = fold.holdout, {}
         behaviour: dict[str, Any] = dict.fromkeys(BEHAVIOUR) | {
-            "cold": fold.cold.mean(),
+            "cold": fold.cold / len(holdout.rows),
             "fit_seconds": answers.fit_seconds,
             "query_seconds": answers.query_seconds,
         }
-        if answers.new is not None:
-            pairs, ranks = fold.new.pairs, answers.new.ranks
-            parts["new"] = fold.list_scores(pairs, ranks)
-            parts["found"] = pl.DataFrame({"popularity": holdout.item_counts[pairs], "found": ranks > 0})
-            behaviour |= _list_behaviour(fold, answers.new)
-        if answers.everything is not None:
-            pairs, ranks = fold.everything.pairs, answers.everything.ranks
-            parts["everything"] = fold.list_scores(pairs, ranks)
-            if (repeated := fold.seen[pairs]).any():
-                parts["repeats"] = fold.list_scores(pairs[repeated], ranks[repeated])
+        for ranked in answers.lists:
+            pairs, ranks = ranked.targets.pairs, ranked.ranks
+            if ranked.targets.include_seen:
+                parts["everything"] = fold.list_scores(pairs, ranks)
+                if (repeated := fold.seen[pairs]).any():
+                    parts["repeats"] = fold.list_scores(pairs[repeated], ranks[repeated])
+            else:
+                parts["new"] = fold.list_scores(pairs, ranks)
+                parts["found"] = pl.DataFrame({"popularity": holdout.item_counts[pairs], "found": ranks > 0})
+                behaviour |= _list_behaviour(fold, ranked)
         if answers.predictions is not None and answers.fallback is not None:
-            errors = answers.predictions - holdout.values
-            parts["errors"] = fold.about_users(holdout.rows).with_columns(
-                popularity=holdout.item_counts, error=errors
-            )
+            parts["errors"] = fold.pairs.with_columns(error=answers.predictions - holdout.values)
             behaviour["fallback"] = answers.fallback.mean()
         elif not holdout.train.explicit:
             behaviour["fallback"] = behaviour["list_fallback"]

@@ -27,10 +27,13 @@ from simfuse.methods.trends import share_a_clock
 SplitName = Literal["random", "k-fold", "time", "leave-last-out", "given"]
 
 _TYPES = {
+    "test": Any,
     "split": SplitName,
     "test_share": Annotated[float, Between(0.001, 0.999)],
     "folds": Annotated[int, Between(2, 100)],
+    "cutoff": Any,
     "windows": Annotated[int, Between(1, 100)],
+    "horizon": Any,
     "given": Count,
     "seed": Size,
 }
@@ -44,9 +47,9 @@ _SPLIT_OF_OPTION = {
 
 
 def split_options(**given: Any) -> dict[str, Any]:
-    """Those of a `SplitPlan`'s options that are set, checked before any data is read."""
-    chosen = {name: value for name, value in given.items() if value is not None}
-    return {name: checked(option(name), value, _TYPES.get(name, Any)) for name, value in chosen.items()}
+    """The options of a `SplitPlan` that are set among a call's arguments, checked before any data is read."""
+    chosen = [name for name in _TYPES if given.get(name) is not None]
+    return {name: checked(option(name), given[name], _TYPES[name]) for name in chosen}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +73,8 @@ class SplitPlan:
             defaults["split"] = implied[0]
         elif not ratings.explicit and has_times(ratings):
             # Where a time only orders one user's events, there is no common moment to cut at.
-            defaults["split"] = (
-                "time" if share_a_clock(ratings) or "test_share" in chosen else "leave-last-out"
-            )
+            cuttable = share_a_clock(ratings) or "test_share" in chosen
+            defaults["split"] = "time" if cuttable else "leave-last-out"
         elif "test_share" in chosen:
             defaults["split"] = "random"
         plan = cls(ratings, **defaults | chosen)
@@ -95,9 +97,10 @@ class SplitPlan:
         elif self.split == "k-fold":
             yield from (Holdout.of(ratings, held) for held in splits.in_folds(ratings, self.folds, self.seed))
         elif self.split == "time":
+            times = splits.times_of(ratings)
             for start, end in pairwise(self._edges):
-                later = splits.from_time(ratings, start)
-                yield Holdout(ratings.subset(~later), ratings.subset(later & ~splits.from_time(ratings, end)))
+                later = times >= start  # an event without a time counts as old
+                yield Holdout(ratings.subset(~later), ratings.subset(later & (times < end)))
         elif self.split == "leave-last-out":
             yield Holdout.of(ratings, splits.last_of_each(ratings))
         else:
@@ -116,10 +119,10 @@ class SplitPlan:
         if self.split == "leave-last-out":
             return "Split: each user's latest step, one item or all that share its time, is held out."
         if self.split == "time" and self.windows > 1:
-            spans = "; ".join(self.window_names())
+            spans = "; ".join(self._window_names())
             return f"Split: {self.windows} windows in time, each foreseen from all before it ({spans})."
         if self.split == "time":
-            span = f"{self._spelt(self._edges[0])} on" if self.horizon is None else self.window_names()[0]
+            span = f"{self._spelt(self._edges[0])} on" if self.horizon is None else self._window_names()[0]
             return f"Split: everyone's events from {span} are held out."
         share = f"{100 * self.test_share:g}%"
         how = {
@@ -129,7 +132,7 @@ class SplitPlan:
         }
         return f"Split: {how[self.split]} (seed {self.seed})."
 
-    def window_names(self) -> list[str]:
+    def _window_names(self) -> list[str]:
         """The first and last moment that each window of a split in time holds."""
         times = splits.times_of(self.ratings)
         held = (times[(times >= start) & (times < end)] for start, end in pairwise(self._edges))
@@ -186,10 +189,9 @@ class SplitPlan:
             edges = [start, *np.quantile(times[times >= start], equal_shares, method="higher"), np.inf]
         elif self.cutoff is None:
             # The clock's "now" is the latest event, apart from a few stray dates far ahead.
-            latest = fading.learn_clock(self.ratings.interactions, self._window_length())["now"]
-            edges = list(
-                np.nextafter(latest, np.inf) - self._window_length() * np.arange(self.windows, -1, -1)
-            )
+            length = self._window_length()
+            end = np.nextafter(fading.learn_clock(self.ratings.interactions, length)["now"], np.inf)
+            edges = list(end - length * np.arange(self.windows, -1, -1))
         else:
             edges = list(self._start() + self._window_length() * np.arange(self.windows + 1))
         if not (times < edges[0]).any():
@@ -206,9 +208,8 @@ class SplitPlan:
         refusal = SimfuseError(
             f"Write {option('cutoff')} as a date, such as 2024-06-30, not {self.cutoff!r}."
         )
-        moment = parse_times(
-            pl.Series([str(self.cutoff)]), self.ratings.options.date_order, lambda *_: refusal
-        )
+        written = pl.Series([str(self.cutoff)])
+        moment = parse_times(written, self.ratings.options.date_order, lambda *_: refusal)
         if moment[0] is None:
             raise refusal
         return float(moment[0])

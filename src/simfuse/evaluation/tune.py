@@ -18,7 +18,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, option
 from simfuse.evaluation.evaluate import ModelChoice, as_method, read_training
 from simfuse.evaluation.fold import LIST_USERS, Fold, ListTest, describe
-from simfuse.evaluation.fold_lists import variant_targets
+from simfuse.evaluation.fold_lists import ranked_targets
 from simfuse.evaluation.result_table import ResultTable
 from simfuse.evaluation.split_plan import SplitName, SplitPlan, has_times, split_options
 from simfuse.measures.metrics import ERROR_METRICS, LIST_METRICS
@@ -35,7 +35,7 @@ from simfuse.runtime.executor import blocks_of, using
 from simfuse.runtime.jit import Floats
 
 Grid = dict[str, list[Any]]
-Point = dict[str, int]  # a place in each setting's list of values
+Point = dict[str, Any]  # a value for each setting of a grid
 
 MOST_SETTINGS = 10_000
 _PREDICTIONS_AT_ONCE = 16_000_000
@@ -92,19 +92,10 @@ def tune(
 
     The other parameters are those of `evaluate`. Where that would split at random, this uses three folds.
     """
+    chosen = split_options(**locals())
     deadline = monotonic() + (math.inf if time is None else checked(option("time"), time, Amount))
     most = MOST_SETTINGS if trials is None else checked(option("trials"), trials, Count)
     method = as_method(model)
-    chosen = split_options(
-        split=split,
-        test_share=test_share,
-        folds=folds,
-        cutoff=cutoff,
-        windows=windows,
-        horizon=horizon,
-        given=given,
-        seed=seed,
-    )
     if reading.pop("test", None) is not None:
         raise SimfuseError("Tuning on test data would spoil it: tune on the training data, then evaluate.")
     if not grid and not _is_built_in(method):
@@ -118,11 +109,7 @@ def tune(
         space = space or _usual_space(method, ratings, model if isinstance(model, str) else "")
         search = _GridSearch(method, space, [Fold(one, list_test) for one in plan.holdouts()], metric)
         search.run(most, deadline, climb=not grid)
-    rows = [
-        {"model": registry.describe(trial.method)} | _columns(trial.method, space) | {metric: trial.score}
-        for trial in search.tried
-    ]
-    table = pl.DataFrame(rows, infer_schema_length=None)
+    table = pl.DataFrame([trial.row(space, metric) for trial in search.tried], infer_schema_length=None)
     notes = describe(plan, list_test, [fold.facts() for fold in search.folds], metric in LIST_METRICS)
     result = Tuning(table.head(1), notes, [search.verdict()])
     result.trials, result.method, result._ratings = table, search.tried[0].method, ratings
@@ -134,6 +121,13 @@ class _Trial(NamedTuple):
     method: Method
     score: float
 
+    def row(self, space: Grid, metric: str) -> dict[str, Any]:
+        row: dict[str, Any] = {"model": registry.describe(self.method)}
+        for name in space:
+            value = self.point[name]
+            row[name] = value if isinstance(value, int | float | str | None) else str(value)
+        return row | {metric: self.score}
+
 
 class _GridSearch:
     """Points that differ only in a method's `query_settings` share a fit, and are tried together."""
@@ -143,9 +137,7 @@ class _GridSearch:
         self.random = np.random.default_rng(folds[0].test.seed)
         self.tried: list[_Trial] = []  # best first
         own = registry.settings_of(method)
-        self.start = {
-            name: values.index(own[name]) if own[name] in values else 0 for name, values in space.items()
-        }
+        self.start = {name: own[name] if own[name] in values else values[0] for name, values in space.items()}
         # A user's subclass may change the formula, so it shares work only where it says so itself.
         sharing = _is_built_in(method) or "query_settings" in vars(type(method))
         shared_fit = method.query_settings if sharing and isinstance(method, NeighbourMethod) else ()
@@ -163,7 +155,7 @@ class _GridSearch:
                 break
             shared, started = waiting.pop(changes.index(min(changes))), monotonic()
             points = [shared | point for point in self._points(self.query_names)[: most - len(self.tried)]]
-            variants = [self._method_at(point) for point in points]
+            variants = [registry.resolve(self.method, **point) for point in points]
             self.tried += map(_Trial, points, variants, _scores(variants, self.folds, self.metric).tolist())
             self.tried.sort(key=lambda trial: trial.score, reverse=self.metric in LIST_METRICS)
             longest = max(longest, monotonic() - started)
@@ -182,13 +174,9 @@ class _GridSearch:
 
     def _points(self, names: list[str]) -> list[Point]:
         """In random order, but with the method's own settings first, so that they win a tie."""
-        places = list(product(*(range(len(self.space[name])) for name in names)))
-        points = [dict(zip(names, places[at], strict=True)) for at in self.random.permutation(len(places))]
+        grid = list(product(*(self.space[name] for name in names)))
+        points = [dict(zip(names, grid[at], strict=True)) for at in self.random.permutation(len(grid))]
         return sorted(points, key=lambda point: any(point[name] != self.start[name] for name in names))
-
-    def _method_at(self, point: Point) -> Method:
-        settings = {name: self.space[name][place] for name, place in point.items()}
-        return registry.resolve(self.method, **settings)
 
 
 def _scores(variants: Sequence[Method], folds: list[Fold], metric: str) -> Floats:
@@ -200,7 +188,7 @@ def _scores(variants: Sequence[Method], folds: list[Fold], metric: str) -> Float
             totals += _error_totals(scorer, variants, fold, power=2 if metric == "rmse" else 1)
             count += len(fold.holdout.rows)
         elif len(fold.new.users):
-            ranked = variant_targets(scorer, variants, fold)
+            ranked = ranked_targets(scorer, variants, fold, fold.new)
             totals += [fold.list_scores(fold.new.pairs, one.ranks)[metric].to_numpy().sum() for one in ranked]
             count += len(fold.new.users)
     if count == 0:
@@ -214,9 +202,8 @@ def _error_totals(scorer: Scorer, variants: Sequence[Method], fold: Fold, power:
         predicted = scorer.estimate(holdout.histories, holdout.rows, holdout.items, times=holdout.times).value
         return np.array([(abs(predicted - holdout.values) ** power).sum()])
     for block in blocks_of(len(holdout.rows), max(1, _PREDICTIONS_AT_ONCE // len(variants))):
-        rated = scorer.estimate_variants(
-            variants, holdout.histories, holdout.rows[block], holdout.items[block]
-        )
+        rows, items = holdout.rows[block], holdout.items[block]
+        rated = scorer.estimate_variants(variants, holdout.histories, rows, items)
         totals += [(abs(predicted - holdout.values[block]) ** power).sum() for predicted in rated]
     return totals
 
@@ -269,10 +256,3 @@ def _checked_metric(metric: str | None, ratings: Ratings) -> str:
     if metric is not None and metric not in choices:
         raise SimfuseError(f"On this data {option('metric')} is one of {', '.join(choices)}, not {metric!r}.")
     return metric or ("rmse" if ratings.explicit else "ndcg")
-
-
-def _columns(method: Method, space: Grid) -> dict[str, Any]:
-    settings = {name: getattr(method, name) for name in space}
-    return {
-        name: one if isinstance(one, int | float | str | None) else str(one) for name, one in settings.items()
-    }

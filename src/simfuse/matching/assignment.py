@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from simfuse.errors import SimfuseError, option
 from simfuse.matching.groups import LEFT_OUT, Places
-from simfuse.matching.scale import NO, YES
+from simfuse.matching.scale import NO
 from simfuse.matching.sides import Sides
 from simfuse.runtime.executor import blocks_by_cost
 from simfuse.runtime.jit import Indices, Mask, Offsets, Positions, kernel
@@ -19,7 +19,7 @@ _PAIRS_AT_ONCE = 4_000_000
 _BYTES_PER_PAIR = 24
 
 
-class Assignment(NamedTuple):
+class _Pairing(NamedTuple):
     """People are numbered through both sides: the users, and then the others if they have ids of their own."""
 
     firsts: Positions  # the pairs taken, as positions on the two sides
@@ -28,7 +28,33 @@ class Assignment(NamedTuple):
     willing: Offsets  # and in how many of those pairs neither said no
 
 
-def assign(sides: Sides, excluded: pl.DataFrame) -> Assignment:
+def assign(sides: Sides) -> pl.DataFrame:
+    """A row for each pair, and then one for each person who is left over, with `why`."""
+    ratings, available = sides.forward.model.ratings, np.flatnonzero(sides.available())
+    taking_part = available
+    if not sides.shared:
+        taking_part = np.setdiff1d(np.arange(len(ratings.users)), sides.forward.model.recent.hidden)
+    found = _best_pairs_first(sides, taking_part.astype(np.int32))
+    firsts, seconds = found.firsts, found.seconds
+    if sides.shared:  # the group that the file names first goes in the first column
+        turned = sides.users.group[firsts] > sides.users.group[seconds]
+        firsts, seconds = np.where(turned, seconds, firsts), np.where(turned, firsts, seconds)
+    paired, rows = np.unique(firsts, return_inverse=True)
+    asked = sides.forward.people_at(paired)
+    pairs = sides.score(asked, rows.astype(np.int32), seconds)
+    frames = [
+        pairs.take(np.lexsort((seconds, -pairs.scores(), firsts))).frame(asked.ids, ratings.items.values)
+    ]
+    left = np.setdiff1d(taking_part, np.append(firsts, seconds) if sides.shared else firsts)
+    frames.append(pl.DataFrame([ratings.users.take(left, "user"), _why(found, sides.users, left, 0)]))
+    if not sides.shared:
+        left = np.setdiff1d(available, seconds)
+        why = _why(found, sides.others, left, len(ratings.users))
+        frames.append(pl.DataFrame([ratings.items.take(left, "item"), why]))
+    return pl.concat(frames, how="diagonal")
+
+
+def _best_pairs_first(sides: Sides, taking_part: Positions) -> _Pairing:
     """Every allowed pair is scored."""
     count = int(sides.reach.sum()) // (2 if sides.shared else 1)
     if count > MOST_PAIRS:
@@ -37,46 +63,37 @@ def assign(sides: Sides, excluded: pl.DataFrame) -> Assignment:
             f"split them into smaller rounds, with a pool column in {option('groups')}."
         )
     require_memory(_BYTES_PER_PAIR * count, f"An assignment among {count:,} pairs")
-    offset = sides.first_other
+    offset = 0 if sides.shared else len(sides.reach)
     room = np.append(sides.users.capacity[:offset], sides.others.capacity)
 
     def pairs_of_each(firsts: Positions, seconds: Positions) -> Offsets:
         return np.bincount(firsts, minlength=len(room)) + np.bincount(seconds + offset, minlength=len(room))
 
-    taking_part = present(sides, excluded)
     firsts, seconds, keys = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, np.uint64)
     allowed, size = np.zeros(len(room), np.int64), 0
     for block in blocks_by_cost(sides.reach[taking_part], _PAIRS_AT_ONCE):
         people = taking_part[block]
         asked = sides.forward.people_at(people)
-        rows, items = sides.candidates(asked, sides.rules(asked, excluded, include_seen=True), None)
+        rows, items = sides.candidates(asked, sides.rules(asked, include_seen=True), None)
         once = people[rows] < items if sides.shared else slice(None)
         pairs = sides.score(asked, rows[once], items[once])
         allowed += pairs_of_each(people[pairs.rows], pairs.items)
         pairs = pairs.take((pairs.forward.verdicts != NO) & (pairs.backward.verdicts != NO))
-        mutual = (pairs.forward.verdicts == YES) & (pairs.backward.verdicts == YES)
         place = slice(size, size + len(pairs.rows))
         firsts[place], seconds[place] = people[pairs.rows], pairs.items
         # One key orders by score, then a mutual yes first, then by id, and names the pair in its low half.
-        merit = pairs.scores().view(np.uint32) << 1 | mutual
+        merit = pairs.scores().view(np.uint32) << 1 | pairs.mutual()
         keys[place] = (~merit).astype(np.uint64) << 32 | np.arange(place.start, place.stop, dtype=np.uint64)
         size = place.stop
     firsts, seconds, keys = firsts[:size], seconds[:size], keys[:size]
     keys.sort()
     taken = np.zeros(size, bool)
     _pair_off(keys.astype(np.uint32), firsts, seconds + np.int32(offset), room, taken)
-    return Assignment(firsts[taken], seconds[taken], allowed, pairs_of_each(firsts, seconds))
+    return _Pairing(firsts[taken], seconds[taken], allowed, pairs_of_each(firsts, seconds))
 
 
-def present(sides: Sides, excluded: pl.DataFrame) -> Positions:
-    """The users who are neither forgotten nor excluded outright."""
-    if sides.shared:
-        return np.flatnonzero(sides.available(excluded)).astype(np.int32)
-    return np.setdiff1d(np.arange(len(sides.reach)), sides.forward.model.recent.hidden).astype(np.int32)
-
-
-def why_left_over(found: Assignment, places: Places, people: NDArray[np.integer], offset: int) -> pl.Series:
-    """A sentence for each of these people of one side, whose numbers start at `offset`."""
+def _why(found: _Pairing, places: Places, people: NDArray[np.integer], offset: int) -> pl.Series:
+    """Why each of these people is left over. They are of one side, whose numbers start at `offset`."""
     reasons = {
         "the groups file does not list them": places.pool[people] == LEFT_OUT,
         "their capacity is 0": places.capacity[people] == 0,

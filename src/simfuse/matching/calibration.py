@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.arrays.pairs import values_at
 from simfuse.arrays.sparse import Sparse, group
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.matching.scale import Scale, answers_in, logistic
-from simfuse.measures.splits import at_random, in_folds
+from simfuse.measures.splits import at_random, has_pairs, in_folds
 from simfuse.methods.base import Method
 from simfuse.methods.results import Source
 from simfuse.model.scorer import Scorer
@@ -63,10 +62,8 @@ def fit_calibrated(
         if len(rows) and len(rest.rated.values):
             scorer = Scorer.fit(method, rest)
             asked, places = np.unique(rows, return_inverse=True)
-            histories = rest.histories(asked)
-            evidence.append(
-                _evidence(scale, scorer, _appeal(rest), histories, places.astype(np.int32), items)
-            )
+            histories, rows = rest.histories(asked), places.astype(np.int32)
+            evidence.append(_evidence(scale, scorer, _appeal(rest), histories, rows, items))
             votes.append(cast)
     if share > _SPARE_SHARE or len(evidence) == 1:
         scorer = Scorer.fit(method, ratings)
@@ -78,18 +75,15 @@ def _questions(ratings: Ratings, held: Mask, cohorts: NDArray[Any]) -> tuple[Pos
     """The held-out pairs in order of row, and how much each counts: for a yes if above 0, and else against."""
     answers = answers_in(ratings.interactions.where(held))
     answers = answers.where(~np.isnan(answers.values))
-    rows, items, votes = (
-        answers.rows(),
-        answers.columns.astype(np.int32),
-        np.where(answers.values > 0, 1.0, -1.0),
-    )
+    rows, items = answers.rows(), answers.columns.astype(np.int32)
+    votes = np.where(answers.values > 0, 1.0, -1.0)
     if ratings.explicit or len(rows) == 0:
         return rows, items, votes
     starts, members = group(cohorts, int(cohorts.max()) + 1)
     cohort = np.repeat(cohorts[items], _STRANGERS)
     drawn = members[np.random.default_rng(0).integers(starts[cohort], starts[cohort + 1])]
     users, strangers = np.repeat(rows, _STRANGERS), drawn.astype(np.int32)
-    fair = np.isnan(values_at(ratings.cells, users, strangers))
+    fair = ~has_pairs(ratings.cells, users, strangers)
     if ratings.users is ratings.items:
         fair &= users != strangers
     # Someone with many likes draws many strangers, but has no more of them to pass over than anyone else.
@@ -135,9 +129,8 @@ def _log_odds(answers: Sparse, of_columns: Floats, of_rows: Floats, steps: int) 
     for _ in range(steps):
         chances = logistic(of_rows[rows] + of_columns[answers.columns])
         slope = np.bincount(rows, (answers.values > 0) - chances, height) - _DAMPING * of_rows
-        of_rows = of_rows + np.clip(
-            slope / (np.bincount(rows, chances * (1 - chances), height) + _DAMPING), -1, 1
-        )
+        curvature = np.bincount(rows, chances * (1 - chances), height) + _DAMPING
+        of_rows = of_rows + np.clip(slope / curvature, -1, 1)
     return of_rows
 
 

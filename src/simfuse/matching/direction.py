@@ -16,6 +16,7 @@ from simfuse.data.ratings import Ratings
 from simfuse.io.values import as_written
 from simfuse.matching.calibration import Calibration, fit_calibrated
 from simfuse.matching.scale import Scale, Verdicts, answers_in
+from simfuse.measures.splits import has_pairs
 from simfuse.methods.base import Method
 from simfuse.model import reasons
 from simfuse.model.model import Model
@@ -60,6 +61,12 @@ class Direction:
     def from_tree(cls, tree: Tree) -> "Direction":
         return cls(Model.from_tree(tree), Scale(**tree["scale"]), Calibration(**tree["calibration"]))
 
+    def people(self, user: Any, history: Any = None, strict: bool = False) -> People:
+        return _timeless(self.model.people(user, history, strict))
+
+    def everyone(self) -> People:
+        return _timeless(self.model.everyone())
+
     def people_at(self, positions: Positions) -> People:
         ids = self.model.ratings.users.take(positions)
         return People(ids, *self.model.recent.histories_of(ids, positions))
@@ -68,20 +75,14 @@ class Direction:
         """What was said of each pair, or NaN. Hiding someone says no."""
         items = whom.histories.own[columns]
         said = values_at(answers_in(who.histories.interactions), rows, items)
-        hides = who.histories.hides
-        if len(hides.columns):
-            said[~np.isnan(values_at(hides.with_values(np.ones(len(hides.columns))), rows, items))] = (
-                self.scale.low
-            )
+        if len(who.histories.hides.columns):
+            said[has_pairs(who.histories.hides, rows, items)] = self.scale.low
         of_new_people = np.flatnonzero(items < 0)  # no history holds them yet
         if who.untrained and len(of_new_people):
-            pairs = {"user": who.ids[rows[of_new_people]], "item": whom.ids[columns[of_new_people]]}
+            users, others = who.ids[rows[of_new_people]], whom.ids[columns[of_new_people]]
+            pairs = pl.DataFrame({"user": users, "item": others}).cast(pl.String)
             latest = self.model.recent.frame().drop_nulls("value").unique(["user", "item"], keep="last")
-            found = (
-                pl.DataFrame(pairs)
-                .cast(pl.String)
-                .join(latest, ["user", "item"], "left", maintain_order="left")
-            )
+            found = pairs.join(latest, ["user", "item"], "left", maintain_order="left")
             said[of_new_people] = found["value"].to_numpy()
         return said
 
@@ -131,6 +132,12 @@ class Direction:
     @cached_property
     def _by_subject(self) -> Sparse:
         return self.model.ratings.interactions.seen.transposed()
+
+
+def _timeless(people: People) -> People:
+    """A match asks whether two people suit each other, whenever they answered."""
+    people.histories.aim = "any"
+    return people
 
 
 def numbered(people: People, name: str) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Everything that a matcher is fitted from: the answers, the groups and the forbidden pairs."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -9,8 +10,9 @@ from simfuse.data.ids import Ids
 from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, option
-from simfuse.matching.groups import members, read_groups, sided
+from simfuse.matching.groups import Places, members, read_groups, sided
 from simfuse.matching.scale import rank_strengths
+from simfuse.measures.splits import moved
 
 NO_EXCLUSIONS = pl.DataFrame(schema={"user": pl.String, "item": pl.String})
 
@@ -37,9 +39,8 @@ class Entries:
         notes = list(answers.reading.get("notes", ()))
         roster = None if groups is None else read_groups(groups, notes)
         if reverse is not None:
-            reverse = read_answers(
-                reverse, rank_col, reading | dict.fromkeys(["user_col", "item_col", "items"])
-            )
+            own_columns = dict.fromkeys(["user_col", "item_col", "items"])
+            reverse = read_answers(reverse, rank_col, reading | own_columns)
             notes += [f"In the reverse file: {note}" for note in reverse.reading.get("notes", ())]
             if _overlap(answers.users, reverse.items) + _overlap(answers.items, reverse.users) == 0:
                 reverse = _turned(answers, reverse)
@@ -71,27 +72,25 @@ class Entries:
         second = _union(answers.items, reverse.users, listed("item"))
         return replace(self, answers=_moved(answers, first, second), reverse=_moved(reverse, second, first))
 
-    def turned(self) -> "Entries":
-        """The same, with the reverse file as the main one."""
-        assert self.reverse is not None
-        swap, groups = {"user": "item", "item": "user"}, self.groups
-        groups = None if groups is None else groups.with_columns(pl.col("group").replace(swap))
-        excluded = self.excluded.rename(swap).select("user", "item")
-        return Entries(self.reverse, self.answers, groups, excluded, self.notes)
+    @cached_property
+    def places(self) -> tuple[Places, Places]:
+        """Of the users and of the others, once the entries are aligned."""
+        two_files = self.reverse is not None
+        users = Places.of(self.answers.users, self.groups, 0, two_files)
+        return users, Places.of(self.answers.items, self.groups, 1, two_files)
 
 
 def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings:
     """Ranked choices come back as likes of strength 1 / rank, with `ranked` set in their schema."""
     from simfuse.io.read import read
 
-    if rank_col is not None and reading.get("rating_col") is not None:
+    if rank_col is None:
+        return read(source, **reading)
+    if reading.get("rating_col") is not None:
         raise SimfuseError(
             f"Give {option('rank_col')} for ranks or {option('rating_col')} for ratings, not both."
         )
-    if rank_col is None:
-        return read(source, **reading)
-    reading = reading | {"rating_col": rank_col, "feedback": "explicit"}
-    ratings = read(source, **reading)
+    ratings = read(source, **reading | {"rating_col": rank_col, "feedback": "explicit"})
     ranks = ratings.rated
     if ranks.values.min() < 1:
         raise SimfuseError(f"Ranks count from 1, the best, but one is {ranks.values.min():g}: renumber them.")
@@ -125,22 +124,12 @@ def _turned(answers: Ratings, reverse: Ratings) -> Ratings:
 
 def _moved(ratings: Ratings, users: Ids, items: Ids) -> Ratings:
     """The same answers over wider tables of ids, without those that people gave of themselves."""
-    events, times, kinds = ratings.interactions.events, ratings.interactions.times, ratings.interactions.kinds
-    rows = users.locate(ratings.users.values)[events.rows()]
-    columns = items.locate(ratings.items.values)[events.columns]
-    kept = (rows != columns) | (users is not items)
-    moved = Interactions.of(
-        rows[kept],
-        columns[kept],
-        events.values[kept],
-        None if times is None else times[kept],
-        (len(users), len(items)),
-        ratings.feedback,
-        None if kinds is None else kinds[kept],
-    )
-    if len(moved.rated.values) == 0:
+    answers = moved(ratings, users, items)
+    if users is items:
+        answers = answers.where(answers.events.rows() != answers.events.columns)
+    if len(answers.rated.values) == 0:
         raise SimfuseError(
             f"Nobody has answered anyone else: if each side has its own ids, "
             f"give the other side's answers as {option('reverse')}."
         )
-    return replace(ratings, users=users, items=items, interactions=moved, orders=None)
+    return replace(ratings, users=users, items=items, interactions=answers, orders=None)

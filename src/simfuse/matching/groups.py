@@ -12,7 +12,7 @@ from simfuse.arrays.sparse import Sparse
 from simfuse.data.ids import Ids, as_ids
 from simfuse.errors import SimfuseError, option
 from simfuse.io.table import read_table
-from simfuse.runtime.jit import Mask, Positions
+from simfuse.runtime.jit import Mask, Offsets, Positions
 
 LEFT_OUT, ANY = -1, -2  # pools: someone whom the groups file lacks, and a newcomer who has answered nobody
 _COLUMNS = ("user", "group", "pool", "capacity")
@@ -98,11 +98,8 @@ class Places:
     def open_to(self, pool: int, group: int) -> Positions:
         """Those whom someone of this pool and group may meet, in order."""
         order, pools = self._by_pool
-        inside = (
-            order
-            if pool == ANY
-            else order[slice(*np.searchsorted(pools, np.array([pool, pool + 1], np.int32)))]
-        )
+        first, stop = np.searchsorted(pools, np.array([pool, pool + 1], np.int32))
+        inside = order if pool == ANY else order[first:stop]
         return np.sort(inside[self.meets(pool, group, inside)])
 
     def meets(self, pools: Positions | int, groups: Positions | int, people: NDArray[Any]) -> Mask:
@@ -110,6 +107,11 @@ class Places:
         inside: Mask = (self.pool[people] != LEFT_OUT) & ((pools == self.pool[people]) | (pools == ANY))
         inside &= groups != self.group[people]
         return inside
+
+    def reach(self, others: "Places") -> Offsets:
+        """How many of the others each of these people may meet."""
+        in_pool = _occurrences(self.pool, others.pool) - _occurrences(self.keys(), others.keys())
+        return np.where(self.pool == LEFT_OUT, 0, in_pool)
 
     def keys(self) -> NDArray[Any]:
         """A number for each person that those of the same pool and group share."""
@@ -126,9 +128,8 @@ class Places:
             people = answered.take(slice(row, row + 1)).columns
             if len(people := people[self.pool[people] != LEFT_OUT]):
                 pool[row] = np.bincount(self.pool[people]).argmax()
-                group[row] = groups[
-                    np.bincount(self.group[people], minlength=groups.max() + 1)[groups].argmin()
-                ]
+                by_group = np.bincount(self.group[people], minlength=groups.max() + 1)
+                group[row] = groups[by_group[groups].argmin()]
         return pool, group
 
     @cached_property
@@ -140,3 +141,8 @@ class Places:
 def _numbers(labels: pl.Series) -> Positions:
     """Each label's number, in order of first appearance."""
     return Ids(labels.unique(maintain_order=True)).locate(labels)
+
+
+def _occurrences(wanted: NDArray[Any], among: NDArray[Any]) -> Offsets:
+    ordered = np.sort(among)
+    return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted, "left")

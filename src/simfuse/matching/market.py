@@ -4,16 +4,45 @@ With preferences p and q, K = exp((p + q) / 2). A pair's share of the market is 
 that each person's shares, with A² or B² for staying single, add up to their capacity.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfuse.errors import option
 from simfuse.matching.sides import Scored
-from simfuse.runtime.jit import Floats, Positions, Values
+from simfuse.runtime.executor import ceil_div
+from simfuse.runtime.jit import Floats, Offsets, Positions, Values
 
 _MOST_ROUNDS = 200
 _SETTLED = 1e-4
+_CROWDED = 3  # the most listed tenth counts as filling the lists once it has this many times its even share
+
+
+class Concentration(NamedTuple):
+    """How far a few people fill everyone's lists."""
+
+    people: int  # who could be listed
+    most_listed: int  # a tenth of them
+    share: float  # of all the places in the lists, which that tenth has
+    unlisted: int  # people who are in no list
+
+    @classmethod
+    def of(cls, times_listed: Offsets) -> "Concentration":
+        people = len(times_listed)
+        tenth = ceil_div(people, 10)
+        share = np.sort(times_listed)[people - tenth :].sum() / max(times_listed.sum(), 1)
+        return cls(people, tenth, float(share), int((times_listed == 0).sum()))
+
+    def describe(self, balanced: bool = False) -> str:
+        text = (
+            f"The {self.most_listed:,} most listed of {self.people:,} people fill {self.share:.0%} of the "
+            f"places, and {self.unlisted:,} are in no list."
+        )
+        crowded = self.share * self.people >= _CROWDED * self.most_listed > 0
+        if crowded and not balanced:
+            text += f" To spread attention, add {option('balance', True)}."
+        return text
 
 
 def settle(pairs: Scored, user_capacity: Positions, capacity: Positions) -> Floats:

@@ -17,46 +17,37 @@ from simfuse.model.people import people_in
 from simfuse.model.recent import CHANGE_SCHEMA
 
 
-def revised(entries: Entries, sides: Sides) -> Entries:
+def revised(sides: Sides) -> Entries:
     """Those forgotten leave both columns, the groups and the titles. New people join the groups."""
-    turned = Sides(sides.backward, sides.forward, sides.others, sides.users)
-    users, items = _forgotten(sides.forward), _forgotten(sides.backward)
-    groups = entries.groups
+    users, items, groups = _forgotten(sides.forward), _forgotten(sides.backward), sides.groups
     if groups is not None:
         first = pl.lit(True) if sides.shared else pl.col("group") == "user"
         gone = pl.when(first).then(pl.col("user").is_in(users)).otherwise(pl.col("user").is_in(items))
-        joined = [_newcomers(sides, groups, None)]
-        if not sides.shared:
-            joined = [_newcomers(sides, groups, "user"), _newcomers(turned, groups, "item")]
+        if sides.shared:
+            joined = [_newcomers(sides, groups, None)]
+        else:
+            joined = [_newcomers(sides, groups, "user"), _newcomers(sides.turned(), groups, "item")]
         groups = pl.concat([groups.filter(~gone), *joined])
-    return Entries(
-        _answers(sides.forward, items),
-        None if sides.shared else _answers(sides.backward, users),
-        groups,
-        entries.excluded,
-    )
+    reverse = None if sides.shared else _answers(sides.backward, users)
+    return Entries(_answers(sides.forward, items), reverse, groups, sides.excluded)
 
 
-def carry_over(sides: Sides, visitor: str, account: str) -> None:
-    """What others have said of a visitor of the first side becomes what they said of the account."""
-    others = sides.backward.model
-    events = others.current().to_events().cast({"user": pl.String, "item": pl.String}).filter(item=visitor)
-    events = events.filter(pl.col("user") != account) if sides.shared else events
-    changes = events.with_columns(action=pl.lit("event"), item=pl.lit(account))
-    others.apply(pl.concat([pl.DataFrame(schema=CHANGE_SCHEMA), changes], how="diagonal"))
+def without(sides: Sides, name: str, account: str | None) -> Sides:
+    """After someone of the first side is forgotten, or merged into an account.
 
-
-def unmentioned(entries: Entries, sides: Sides, name: str, successor: str | None = None) -> Entries:
-    """Takes someone of the first side out of others' recent answers. Their exclusions end, or pass to a successor."""
-    sides.backward.model.recent.drop_item(name)
-    columns = ["user", "item"] if sides.shared else ["user"]
-    if successor is not None:
-        return replace(
-            entries, excluded=entries.excluded.with_columns(pl.col(columns).replace(name, successor))
-        )
-    return replace(
-        entries, excluded=entries.excluded.filter(pl.all_horizontal(pl.col(columns).ne_missing(name)))
-    )
+    What others have said of them, and their exclusions, end or pass to the account.
+    """
+    others, named = sides.backward.model, pl.col(["user", "item"] if sides.shared else ["user"])
+    if account is None:
+        excluded = sides.excluded.filter(pl.all_horizontal(named.ne_missing(name)))
+    else:
+        excluded = sides.excluded.with_columns(named.replace(name, account))
+        events = others.current().to_events().cast({"user": pl.String, "item": pl.String}).filter(item=name)
+        events = events.filter(pl.col("user") != account) if sides.shared else events
+        changes = events.with_columns(action=pl.lit("event"), item=pl.lit(account))
+        others.apply(pl.concat([pl.DataFrame(schema=CHANGE_SCHEMA), changes], how="diagonal"))
+    others.recent.drop_item(name)
+    return replace(sides, excluded=excluded)
 
 
 def _forgotten(direction: Direction) -> list[str]:

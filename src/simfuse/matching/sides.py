@@ -1,7 +1,6 @@
 """The two sides of a market as the users see it: who is worth scoring for whom, and the scores."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,11 @@ from simfuse.arrays.pairs import values_at
 from simfuse.arrays.sparse import Sparse
 from simfuse.arrays.top_lists import Eligible
 from simfuse.data.interactions import Histories
+from simfuse.io.values import as_written
 from simfuse.matching.direction import Direction, Preferences, numbered, pattern
+from simfuse.matching.entries import Entries, read_excluded
 from simfuse.matching.groups import LEFT_OUT, Places
-from simfuse.matching.scale import answers_in
+from simfuse.matching.scale import NO, YES, answers_in
 from simfuse.model.people import People
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_of, map_blocks
@@ -45,6 +46,21 @@ class Scored(NamedTuple):
         scores: Values = 2 * forward * backward / np.maximum(forward + backward, np.float32(1e-30))
         return scores
 
+    def mutual(self) -> Mask:
+        """Whether both have said yes."""
+        both: Mask = (self.forward.verdicts == YES) & (self.backward.verdicts == YES)
+        return both
+
+    def frame(self, users: pl.Series, items: pl.Series) -> pl.DataFrame:
+        columns = {
+            "user": users.gather(self.rows),
+            "item": items.gather(self.items),
+            "score": as_written(self.scores()),
+            "forward": as_written(self.forward.values),
+            "backward": as_written(self.backward.values),
+        }
+        return pl.DataFrame(columns)
+
 
 class MatchRules(NamedTuple):
     """What keeps a batch of users from the other side."""
@@ -59,9 +75,6 @@ class MatchRules(NamedTuple):
         meet = self.others.meets(self.pools[rows], self.groups[rows], items) & self.available[items]
         return meet & np.isnan(values_at(self.banned, rows, items))
 
-    def take(self, rows: slice) -> "MatchRules":
-        return self._replace(pools=self.pools[rows], groups=self.groups[rows], banned=self.banned.take(rows))
-
 
 @dataclass(frozen=True, eq=False)
 class Sides:
@@ -71,22 +84,32 @@ class Sides:
     backward: Direction
     users: Places
     others: Places
+    reach: Offsets  # how many people the groups let each user meet
+    groups: pl.DataFrame | None
+    excluded: pl.DataFrame  # pairs of `user` and `item`, where a null means everyone
+
+    @classmethod
+    def of(cls, entries: Entries, forward: Direction, backward: Direction) -> "Sides":
+        users, others = entries.places
+        return cls(forward, backward, users, others, users.reach(others), entries.groups, entries.excluded)
+
+    def turned(self) -> "Sides":
+        """As the people of the reverse file see it."""
+        swap = {"user": "item", "item": "user"}
+        groups = None if self.groups is None else self.groups.with_columns(pl.col("group").replace(swap))
+        excluded, reach = self.excluded.rename(swap).select("user", "item"), self.others.reach(self.users)
+        return Sides(self.backward, self.forward, self.others, self.users, reach, groups, excluded)
+
+    def excluding(self, exclude: Any) -> "Sides":
+        """With these people or pairs barred too."""
+        if exclude is None:
+            return self
+        more = read_excluded(exclude, self.forward.model.ratings)
+        return replace(self, excluded=pl.concat([self.excluded, more]))
 
     @property
     def shared(self) -> bool:
         return self.forward is self.backward
-
-    @property
-    def first_other(self) -> int:
-        """Where the other side's numbers start, when the people of both sides are numbered as one."""
-        return 0 if self.shared else len(self.users.pool)
-
-    @cached_property
-    def reach(self) -> Offsets:
-        """How many people the groups let each user meet."""
-        users, others = self.users, self.others
-        in_pool = _occurrences(users.pool, others.pool) - _occurrences(users.keys(), others.keys())
-        return np.where(users.pool == LEFT_OUT, 0, in_pool)
 
     def places_of(self, asked: People) -> tuple[Positions, Positions]:
         """Each user's pool and group. A newcomer's are guessed from their answers."""
@@ -102,22 +125,22 @@ class Sides:
         own = asked.histories.own
         return np.where(own >= 0, self.users.capacity[own], np.int32(1))
 
-    def available(self, excluded: pl.DataFrame) -> Mask:
+    def available(self) -> Mask:
         """Who on the other side may be offered at all."""
         model = self.forward.model
         available = model.available.copy()
-        barred = model.ratings.items.locate(excluded.filter(pl.col("user").is_null())["item"])
+        barred = model.ratings.items.locate(self.excluded.filter(pl.col("user").is_null())["item"])
         available[barred[barred >= 0]] = available[self.backward.model.recent.hidden] = False
         return available
 
-    def rules(self, asked: People, excluded: pl.DataFrame, include_seen: bool) -> MatchRules:
-        own, people = asked.histories.own, self.forward.model.ratings.items
-        banned: list[tuple[Any, Any]] = [(np.arange(len(own)), own if self.shared else np.full(len(own), -1))]
-        hides = asked.histories.hides
-        banned.append((hides.rows(), hides.columns.astype(np.int32)))
-        if not include_seen:
-            answered = answers_in(asked.histories.interactions)
-            banned.append((answered.rows(), answered.columns.astype(np.int32)))
+    def rules(self, asked: People, include_seen: bool) -> MatchRules:
+        own, people, excluded = asked.histories.own, self.forward.model.ratings.items, self.excluded
+        closed = [asked.histories.hides] + (
+            [] if include_seen else [answers_in(asked.histories.interactions)]
+        )
+        banned: list[tuple[Any, Any]] = [(pairs.rows(), pairs.columns.astype(np.int32)) for pairs in closed]
+        if self.shared:
+            banned.append((np.arange(len(own)), own))
         pools, groups = self.places_of(asked)
         if len(excluded):
             if self.shared:  # an exclusion holds in both directions
@@ -128,7 +151,13 @@ class Sides:
             banned.append((pairs["row"].to_numpy(), people.locate(pairs["item"])))
         rows, items = map(np.concatenate, zip(*banned, strict=True))
         barred = pattern(rows, items, len(own), len(people))
-        return MatchRules(pools, groups, self.others, self.available(excluded), barred)
+        return MatchRules(pools, groups, self.others, self.available(), barred)
+
+    def offers(self, asked: People, size: int, include_seen: bool) -> Scored:
+        """The scored candidates, less those who turned the user down."""
+        pairs = self.score(asked, *self.candidates(asked, self.rules(asked, include_seen), size))
+        refused = pairs.backward.values == 0 if include_seen else pairs.backward.verdicts == NO
+        return pairs.take(~refused) if refused.any() else pairs
 
     def candidates(self, asked: People, rules: MatchRules, size: int | None) -> tuple[Positions, Positions]:
         """The pairs worth scoring, in order: all that are allowed, in a small market or without a `size`.
@@ -139,9 +168,8 @@ class Sides:
         if size is None or self.reach.sum() <= SMALL_MARKET:
             size = width
         else:
-            require_memory(
-                _BYTES_PER_PAIR * count * min(size, self.reach.max()), f"Matching {count:,} people"
-            )
+            pairs = count * min(size, self.reach.max())
+            require_memory(_BYTES_PER_PAIR * pairs, f"Matching {count:,} people")
         scorer = self.forward.model.scorer
         order = np.lexsort((rules.groups, rules.pools)).astype(np.int32)
         edges = np.flatnonzero(np.diff(rules.pools[order]) | np.diff(rules.groups[order])) + 1
@@ -172,11 +200,6 @@ class Sides:
         """`score` where the others may be unknown too. The result's `items` are rows of `others`."""
         forward = self.forward.preferences(asked, rows, others, columns)
         return Scored(rows, columns, forward, self.backward.preferences(others, columns, asked, rows))
-
-
-def _occurrences(wanted: NDArray[Any], among: NDArray[Any]) -> Offsets:
-    ordered = np.sort(among)
-    return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted, "left")
 
 
 class _CandidateSearch(NamedTuple):

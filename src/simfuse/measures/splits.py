@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
+from simfuse.arrays.pairs import values_at
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.hides import pair_numbers
 from simfuse.data.ids import Ids
@@ -43,20 +43,7 @@ class Holdout:
     @cached_property
     def histories(self) -> Histories:
         """A row for each of `test.users`, over the training items. It is empty for a user never seen."""
-        known = self.train if self.given is None else self.given
-        events, times, kinds = known.interactions.events, known.interactions.times, known.interactions.kinds
-        rows = self.test.users.locate(known.users.values)[events.rows()]
-        items = self.train.items.locate(known.items.values)[events.columns]
-        kept = (rows >= 0) & (items >= 0)
-        shown = Interactions.of(
-            rows[kept],
-            items[kept],
-            events.values[kept],
-            times=None if times is None else times[kept],
-            shape=(len(self.test.users), len(self.train.items)),
-            feedback=known.feedback,
-            kinds=None if kinds is None else kinds[kept],
-        )
+        shown = moved(self.train if self.given is None else self.given, self.test.users, self.train.items)
         return Histories(shown, self.train.users.locate(self.test.users.values), np.empty(0, np.int32))
 
     @cached_property
@@ -80,19 +67,37 @@ class Holdout:
         times, events = self.test.interactions.times, self.test.interactions.events
         if times is None:
             return None
-        keys, first_events = np.unique(entry_keys(events), return_index=True)
+        keys = pair_keys(events.rows(), events.columns, events.width)
+        keys, first_events = np.unique(keys, return_index=True)
         latest: Floats = np.fmax.reduceat(times, first_events)
-        return latest[np.searchsorted(keys, entry_keys(self.test.rated))]
-
-    @cached_property
-    def history_lengths(self) -> Offsets:
-        """How many items each test pair's user is known to have."""
-        return self.histories.cells.lengths()[self.rows]
+        return latest[np.searchsorted(keys, pair_keys(self.rows, self.test.rated.columns, events.width))]
 
     @cached_property
     def item_counts(self) -> Offsets:
         """How many training users have each test pair's item."""
         return np.append(self.train.cells.column_counts(), 0)[self.items]
+
+
+def moved(ratings: Ratings, users: Ids, items: Ids) -> Interactions:
+    """The same events over other tables of ids, without those whose user or item is not there."""
+    events, times, kinds = ratings.interactions.events, ratings.interactions.times, ratings.interactions.kinds
+    rows = users.locate(ratings.users.values)[events.rows()]
+    columns = items.locate(ratings.items.values)[events.columns]
+    kept = (rows >= 0) & (columns >= 0)
+    return Interactions.of(
+        rows[kept],
+        columns[kept],
+        events.values[kept],
+        times=None if times is None else times[kept],
+        shape=(len(users), len(items)),
+        feedback=ratings.feedback,
+        kinds=None if kinds is None else kinds[kept],
+    )
+
+
+def has_pairs(matrix: Sparse, rows: Positions, columns: Positions) -> Mask:
+    """Whether the matrix has an entry for each pair, whatever its value."""
+    return ~np.isnan(values_at(matrix.with_values(np.ones_like(matrix.values)), rows, columns))
 
 
 def pair_keys(rows: NDArray[Any], items: NDArray[Any], width: int) -> Offsets:
@@ -101,18 +106,20 @@ def pair_keys(rows: NDArray[Any], items: NDArray[Any], width: int) -> Offsets:
     return keys
 
 
-def entry_keys(matrix: Sparse) -> Offsets:
-    return pair_keys(matrix.rows(), matrix.columns, matrix.width)
+def draws(pairs: Offsets, seed: int) -> Floats:
+    """For each event, its pair's random number. Those are spread evenly between 0 and 1, so shares come out exact."""
+    count = int(pairs.max(initial=0)) + 1
+    return (np.random.default_rng(seed).permutation(count)[pairs] + 0.5) / count
 
 
-def at_random(ratings: Ratings, share: float, seed: int, mutual: bool = False) -> Mask:
-    """This share of the pairs. A pair's repeats stay together, and if `mutual` so do A → B and B → A."""
-    return _pair_draws(ratings, seed, mutual) < share
+def at_random(ratings: Ratings, share: float, seed: int) -> Mask:
+    """This share of the pairs. A pair's repeats stay together."""
+    return draws(pair_numbers(ratings.interactions.events), seed) < share
 
 
-def in_folds(ratings: Ratings, folds: int, seed: int, mutual: bool = False) -> list[Mask]:
+def in_folds(ratings: Ratings, folds: int, seed: int) -> list[Mask]:
     """Like `at_random`, with every pair held out exactly once."""
-    fold_of_event = (_pair_draws(ratings, seed, mutual) * folds).astype(np.int64)
+    fold_of_event = (draws(pair_numbers(ratings.interactions.events), seed) * folds).astype(np.int64)
     return [fold_of_event == fold for fold in range(folds)]
 
 
@@ -126,11 +133,6 @@ def cutoff_for(ratings: Ratings, share: float) -> float:
             f"Every event has the same time, so none comes later: use {option('split', 'random')}."
         )
     return float(max(np.quantile(times, 1 - share, method="higher"), later.min()))
-
-
-def from_time(ratings: Ratings, cutoff: float) -> Mask:
-    """Everyone's events from one moment on. An event without a time counts as old."""
-    return times_of(ratings) >= cutoff
 
 
 def last_of_each(ratings: Ratings) -> Mask:
@@ -165,10 +167,9 @@ def given_n(ratings: Ratings, test_users: Mask, n: int, seed: int) -> Holdout:
     No model learns from test users, so they are not each other's neighbours.
     """
     events, pairs = ratings.interactions.events, pair_numbers(ratings.interactions.events)
-    rows = events.rows()
-    draws, first_events = _pair_draws(ratings, seed), np.flatnonzero(np.diff(pairs, prepend=-1))
+    rows, first_events = events.rows(), np.flatnonzero(np.diff(pairs, prepend=-1))
     places = np.empty(len(first_events), np.int64)
-    places[np.lexsort((draws[first_events], rows[first_events]))] = np.arange(len(places))
+    places[np.lexsort((draws(pairs, seed)[first_events], rows[first_events]))] = np.arange(len(places))
     revealed = places[pairs] - pairs[events.starts[rows]] < n
     return Holdout.of(ratings, test_users[rows] & ~revealed, test_users[rows] & revealed)
 
@@ -180,18 +181,3 @@ def times_of(ratings: Ratings) -> Floats:
             f"or use {option('split', 'random')}."
         )
     return ratings.interactions.times
-
-
-def _mutual_numbers(ratings: Ratings) -> Offsets:
-    events, sides = ratings.interactions.events, (ratings.users.values, ratings.items.values)
-    people, positions = Ids.factorize(pl.concat([side.cast(pl.String) for side in sides]))
-    ends = positions[events.rows()], positions[len(ratings.users) :][events.columns]
-    keys = np.minimum(*ends).astype(np.int64) * len(people) + np.maximum(*ends)
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def _pair_draws(ratings: Ratings, seed: int, mutual: bool = False) -> Floats:
-    """For each event, its pair's random number. Those are spread evenly between 0 and 1, so shares come out exact."""
-    pairs = _mutual_numbers(ratings) if mutual else pair_numbers(ratings.interactions.events)
-    count = int(pairs.max(initial=0)) + 1
-    return (np.random.default_rng(seed).permutation(count)[pairs] + 0.5) / count
