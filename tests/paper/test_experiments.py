@@ -57,7 +57,7 @@ def test_the_figures_vary_the_setting_that_they_name(results):
     for model, point in points.items():
         assert point.mae == pytest.approx(mae(direct(model, holdout), holdout.values)), model
     average = (direct("ubvs", holdout) + direct("ibvs", holdout)) / 2
-    assert first.by_given("average")[20].mae == pytest.approx(mae(average, holdout.values))
+    assert first.curve("figure4a", "average")[20].mae == pytest.approx(mae(average, holdout.values))
     assert first.by("kept", "figure4c", "sf1")[0.1].mae > points["sf1"].mae
 
 

@@ -1,7 +1,6 @@
 """The paper's claims, in our words. Each is a set of comparisons on a run's results, and those give the verdict."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 
 from simfuse.paper.comparators import COMPARATORS
 from simfuse.paper.experiments import READINGS
-from simfuse.paper.measurements import CELL, Curve, Measured, Measurements
+from simfuse.paper.measurements import Curve, Measured, Measurements
 from simfuse.paper.predictors import ITEM_NORMS, NEIGHBOURS
 from simfuse.runtime.jit import Floats
 
@@ -19,7 +18,6 @@ HOLDS, IN_PART, FAILS, UNTESTED = "holds", "holds in part", "does not hold", "no
 # Where the paper puts the best settings. It gives δ as 0.8, and we allow a step each way.
 BEST_USER_WEIGHT, BEST_SMOOTHING, BEST_K = (0.6, 0.9), (0.7, 0.9), (50, 100)
 _ABOUT_HALF = 0.4, 0.6
-_SIDES = "ubvs", "ibvs"
 _STANDARD_ERRORS = 1.96  # a 95% interval
 _LEAST_MARGIN = 0.001  # the paper's own figures are no finer
 
@@ -66,6 +64,8 @@ class Judgement(NamedTuple):
     def changes(self) -> bool:
         return self.findings[0].verdict != self.findings[1].verdict
 
+
+Test = Callable[[Measurements], Finding]
 
 _NOTHING = Finding([], "This data has no ratings to test it on.")
 
@@ -132,16 +132,14 @@ def _optima(curves: Sequence[Curve], name: str, within: tuple[float, float]) -> 
     return Finding.of(margins, evidence)
 
 
-def _cells(results: Measurements, table: str, *methods: str) -> list[Curve]:
-    return [results.by(CELL, table, method) for method in methods]
-
-
-def in_table_3(method: str, rivals: Sequence[str], results: Measurements) -> Finding:
-    return _wins(_gains(*_cells(results, "table3", method, *rivals)), "cells")
+def beats(where: str, *methods: str) -> Test:
+    """Whether the first method beats the best of the others, at each point of this table or figure."""
+    points = "cells" if where == "table3" else "points"
+    return lambda results: _wins(_gains(*(results.curve(where, name) for name in methods)), points)
 
 
 def _beats_comparators(results: Measurements) -> Finding:
-    sf2, *rivals = _cells(results, "table4", "sf2", *COMPARATORS)
+    sf2, *rivals = (results.curve("table4", name) for name in ("sf2", *COMPARATORS))
     finding = _wins(_gains(sf2, *rivals), "cells, against the best of the four")
     ahead = [
         f"{name.upper()} in {count}"
@@ -178,16 +176,12 @@ def _best_smoothing(results: Measurements) -> Finding:
 
 
 def _best_neighbourhood(results: Measurements) -> Finding:
-    return _optima([results.by_size("sf2")], "size", BEST_K)
-
-
-def _beats_average(curve: Callable[[Measurements, str], Curve], results: Measurements) -> Finding:
-    return _wins(_gains(curve(results, "sf1"), curve(results, "average")), "points")
+    return _optima([results.curve("figure3", "sf2")], "size", BEST_K)
 
 
 def _gain_grows_with_sparsity(results: Measurements) -> Finding:
-    sf2 = results.by_kept("sf2")
-    gains = _gains(sf2, results.by_kept("sf1"))
+    sf2 = results.curve("figure4c", "sf2")
+    gains = _gains(sf2, results.curve("figure4c", "sf1"))
     growth = [sparser - denser if denser[0] > 0 else sparser for sparser, denser in pairwise(gains)]
     return Finding.of(
         growth,
@@ -226,26 +220,18 @@ def _third_source_is_weakest(errors: Mapping[tuple[int, int], float]) -> Finding
     return Finding([both > users, both > items], evidence)
 
 
-_MODEL_CLAIMS: list[tuple[str, str, Callable[[Measurements], Finding]]] = [
-    ("SF1 beats the user-based and item-based methods.", "Table 3", partial(in_table_3, "sf1", _SIDES)),
-    ("SF2 beats the user-based and item-based methods.", "Table 3", partial(in_table_3, "sf2", _SIDES)),
-    ("The third source helps: SF2 beats SF1.", "Table 3", partial(in_table_3, "sf2", ["sf1"])),
+_MODEL_CLAIMS: list[tuple[str, str, Test]] = [
+    ("SF1 beats the user-based and item-based methods.", "Table 3", beats("table3", "sf1", "ubvs", "ibvs")),
+    ("SF2 beats the user-based and item-based methods.", "Table 3", beats("table3", "sf2", "ubvs", "ibvs")),
+    ("The third source helps: SF2 beats SF1.", "Table 3", beats("table3", "sf2", "sf1")),
     ("SF2 beats SCBPCC, AM, PD and PCC.", "Table 4", _beats_comparators),
     ("A mix of users and items beats either alone.", "Figure 2a", _mixing_helps),
     ("The best λ is between 0.6 and 0.9.", "Figure 2a", _best_user_weight),
     ("Rarely rated items need a higher λ than others.", "Figure 2a", _rare_items_lean_on_users),
     ("On rarely rated items, the best δ is near 0.8.", "Figure 2b", _best_smoothing),
     ("The best neighbourhood holds 50 to 100.", "Figure 3", _best_neighbourhood),
-    (
-        "SF1 beats the plain average of UBVS and IBVS.",
-        "Figure 4a",
-        partial(_beats_average, Measurements.by_given),
-    ),
-    (
-        "It does so on rarely rated items too.",
-        "Figure 4b",
-        partial(_beats_average, Measurements.by_item_limit),
-    ),
+    ("SF1 beats the plain average of UBVS and IBVS.", "Figure 4a", beats("figure4a", "sf1", "average")),
+    ("It does so on rarely rated items too.", "Figure 4b", beats("figure4b", "sf1", "average")),
     ("SF2 gains on SF1 as the training data thins.", "Figure 4c", _gain_grows_with_sparsity),
 ]
 _PREDICTOR_CLAIMS: list[tuple[str, str, str, Callable[[Mapping[tuple[int, int], float]], Finding]]] = [

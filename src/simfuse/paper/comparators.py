@@ -8,6 +8,7 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
@@ -74,7 +75,7 @@ class PersonalityDiagnosis(_Tabular):
         for level, chances in enumerate(noise):
             log_likelihood += (given == level) @ np.log(chances)[table].T
         log_likelihood = _neighbours_only(log_likelihood, histories, np.finfo(np.float64).min)
-        likelihood = _softmax(log_likelihood)
+        likelihood = softmax(log_likelihood, axis=1)
         mode, highest = np.zeros(given.shape), np.zeros(given.shape)
         for level, chances in zip(levels, noise, strict=True):
             chance = likelihood @ chances[table]
@@ -200,10 +201,6 @@ def _shares(weights: Floats) -> Floats:
     return _ratio(weights, weights.sum(axis=1, keepdims=True))
 
 
-def _softmax(logs: Floats) -> Floats:
-    return _shares(np.exp(logs - logs.max(axis=1, keepdims=True)))
-
-
 def _totals(groups: NDArray[np.integer], values: Floats, count: int) -> Floats:
     """The rows of `values`, added up by group."""
     groups = groups.astype(np.intp)
@@ -222,7 +219,8 @@ def _standardised(rated: Sparse, common_variance: float) -> tuple[Floats, Floats
 def _densities(learned: Learned, items: NDArray[np.integer], scores: Floats) -> Floats:
     """N(r; μ_iz, σ_iz) for each rating and class, up to a factor for each rating."""
     mean, variance = learned["class_means"], learned["class_variances"]
-    return _softmax(-0.5 * ((scores - mean[items]) ** 2 / variance[items] + np.log(variance)[items]))
+    logs = -0.5 * ((scores - mean[items]) ** 2 / variance[items] + np.log(variance)[items])
+    return np.asarray(softmax(logs, axis=1))
 
 
 def _mixtures(rated: Sparse, posterior: Floats) -> Floats:

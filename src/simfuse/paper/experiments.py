@@ -43,9 +43,7 @@ _COLUMNS: dict[str, Any] = {
     "item_limit": pl.Int64,
     "pairs": pl.Int64,
     "mae": pl.Float64,
-    "noise": pl.Array(
-        pl.Float64, RESAMPLES
-    ),  # how the MAE changes in each bootstrap sample of the test users
+    "noise": pl.Array(pl.Float64, RESAMPLES),  # the MAE's change in each bootstrap sample of the test users
 }
 
 
@@ -136,12 +134,10 @@ def _measure(_: None, run: _Run) -> list[tuple[Any, ...]]:
     for given in run.given:
         holdout = replace(given_n(ratings, run.test_users, given, run.seed), train=train)
         times_drawn = draws[ratings.users.locate(holdout.test.users.values)]
+        asked = holdout.histories, holdout.rows, holdout.items
         predictions: dict[_Label, Floats] = {}
         for scorer, family in zip(scorers, run.families, strict=True):
-            rated = scorer.estimate_variants(
-                [*family.values()], holdout.histories, holdout.rows, holdout.items
-            )
-            predictions |= zip(family, rated, strict=True)
+            predictions |= zip(family, scorer.estimate_variants([*family.values()], *asked), strict=True)
         if run.experiment == "figure4ab":
             for reading in READINGS:
                 sides = predictions[_Label("ubvs", reading)] + predictions[_Label("ibvs", reading)]

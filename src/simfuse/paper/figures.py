@@ -1,6 +1,5 @@
 """Figures 2 to 4, and Table 4 as a picture. A band is one standard deviation over the seeds, each way."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,17 +9,24 @@ from simfuse.evaluation.html_page import BLUE, COLOURS, GREEN, GREY, RED, figure
 from simfuse.methods.registry import DEFAULT
 from simfuse.paper.claims import BEST_K, BEST_SMOOTHING, BEST_USER_WEIGHT
 from simfuse.paper.experiments import READINGS
-from simfuse.paper.measurements import CELL, Curve, Measurements
+from simfuse.paper.measurements import Curve, Measurements
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LINES = {"sf1": ("SF1", BLUE), "sf2": ("SF2", RED), "average": ("Average", GREEN), DEFAULT: (DEFAULT, GREEN)}
+# For each figure that has both readings: its methods, and the name of its axis.
+_CURVES = {
+    "3": (["sf2"], "Neighbourhood size"),
+    "4a": (["sf1", "average"], "Ratings given"),
+    "4b": (["sf1", "average"], "The item has fewer ratings than"),
+    "4c": (["sf1", "sf2"], "Share of the training ratings kept"),
+}
 
 
 def draw_figures(results: Measurements) -> dict[str, str]:
     """Each figure as SVG."""
-    drawings: dict[str, Callable[[Axes], None]] = {
+    drawings = {
         f"table4 {users}": partial(_table_4, results, users) for users in results.protocol.train_users
     }
     for reading in READINGS:
@@ -29,11 +35,7 @@ def draw_figures(results: Measurements) -> dict[str, str]:
         drawings[f"2b {reading}"] = partial(
             weights, "sf2", "δ, the weight of the third source", BEST_SMOOTHING
         )
-    both, fused = partial(_both_readings, results), ("sf1", "average")
-    drawings["3"] = partial(_neighbourhoods, results)
-    drawings["4a"] = partial(both, Measurements.by_given, fused, "Ratings given")
-    drawings["4b"] = partial(both, Measurements.by_item_limit, fused, "The item has fewer ratings than")
-    drawings["4c"] = partial(both, Measurements.by_kept, ("sf1", "sf2"), "Share of the training ratings kept")
+    drawings |= {name: partial(_both_readings, results, name) for name in _CURVES}
     return {name: figure(draw) for name, draw in drawings.items()}
 
 
@@ -45,7 +47,7 @@ def _table_4(results: Measurements, users: int, axes: "Axes") -> None:
         axes.plot(given, [published[users, n] for n in given], "o--", color=GREY, label="SF2, published")
     for method in drawn:
         _line(axes, results.by("given", "table4", method, train_users=users), *_LINES[method])
-    ours = [point.mae for method in drawn for point in results.by(CELL, "table4", method).values()]
+    ours = [point.mae for method in drawn for point in results.curve("table4", method).values()]
     axes.update_datalim([(given[0], mae) for mae in (*ours, *published.values())])
     axes.set_xticks(given)
     _finish(axes, f"Ratings given, with {users} training users")
@@ -58,25 +60,18 @@ def _weights(results: Measurements, method: str, label: str, best: tuple[float, 
     _finish(axes, label)
 
 
-def _neighbourhoods(results: Measurements, axes: "Axes") -> None:
-    axes.set_xscale("log")
-    axes.minorticks_off()
-    _mark_claim(results, BEST_K, axes)
-    _both_readings(results, Measurements.by_size, ("sf2",), "Neighbourhood size", axes)
-
-
-def _both_readings(
-    results: Measurements,
-    curve: Callable[[Measurements, str], Curve],
-    methods: tuple[str, ...],
-    label: str,
-    axes: "Axes",
-) -> None:
+def _both_readings(results: Measurements, number: str, axes: "Axes") -> None:
+    methods, label = _CURVES[number]
+    if number == "3":
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        _mark_claim(results, BEST_K, axes)
     for method in methods:
         name, colour = _LINES[method]
         for reading, style in zip(READINGS, ("-", "--"), strict=True):
-            _line(axes, curve(results.read_as(reading), method), f"{name}, {reading}", colour, style)
-    points = list(curve(results, methods[0]))
+            curve = results.read_as(reading).curve(f"figure{number}", method)
+            _line(axes, curve, f"{name}, {reading}", colour, style)
+    points = list(results.curve(f"figure{number}", methods[0]))
     axes.set_xticks(points, [f"{point:g}" for point in points])
     _finish(axes, label)
 

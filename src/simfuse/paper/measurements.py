@@ -75,22 +75,14 @@ class Measurements:
             for limit, given in self.by(("item_limit", "given"), "figure2", method)
         }
 
-    def by_size(self, method: str) -> Curve:
-        """Figure 3."""
-        return self.by("setting", "figure3", method)
-
-    def by_given(self, method: str) -> Curve:
-        """Figure 4a."""
-        return self.by("given", "figure4ab", method, item_limit=None)
-
-    def by_item_limit(self, method: str) -> Curve:
-        """Figure 4b."""
-        curve = self.by("item_limit", "figure4ab", method, given=self.protocol.given[-1])
-        return {limit: measured for limit, measured in curve.items() if limit}
-
-    def by_kept(self, method: str) -> Curve:
-        """Figure 4c."""
-        return self.by("kept", "figure4c", method)
+    def curve(self, name: str, method: str) -> Curve:
+        """One method's cells of `table3` or `table4`, or its line in `figure3`, `figure4a`, `b` or `c`."""
+        if name == "figure4a":
+            return self.by("given", "figure4ab", method, item_limit=None)
+        if name == "figure4b":
+            curve = self.by("item_limit", "figure4ab", method, given=self.protocol.given[-1])
+            return {limit: measured for limit, measured in curve.items() if limit}
+        return self.by({"figure3": "setting", "figure4c": "kept"}.get(name, CELL), name, method)
 
     def published(self, table: str) -> dict[Cell, float]:
         """Nothing, unless the data is the paper's."""

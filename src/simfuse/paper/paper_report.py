@@ -14,7 +14,7 @@ from simfuse.paper import claims
 from simfuse.paper.claims import Judgement
 from simfuse.paper.experiments import CURVE_TEST_USERS, READINGS, UNRESTRICTED
 from simfuse.paper.figures import draw_figures
-from simfuse.paper.measurements import CELL, Measurements
+from simfuse.paper.measurements import Measurements
 from simfuse.paper.published import ITEM_LIMITS, Cell
 
 REPORT = "report.html"
@@ -40,9 +40,8 @@ def check_folder(folder: Path) -> None:
     report = folder / REPORT
     if report.is_file() and f"<title>{_TITLE}</title>".encode() in report.read_bytes():
         return
-    if existing := [
-        path for path in (report, *(folder / f"{name}.csv" for name in _TABLES)) if path.exists()
-    ]:
+    paths = [report, *(folder / f"{name}.csv" for name in _TABLES)]
+    if existing := [path for path in paths if path.exists()]:
         raise SimfuseError(f"{existing[0]} exists and is not from an earlier run: choose another folder.")
 
 
@@ -82,22 +81,19 @@ def write_report(results: Measurements, folder: Path, data_name: str) -> list[st
 def _summary(results: Measurements, models: list[Judgement]) -> list[str]:
     verdicts = Counter(judgement.findings[0].verdict for judgement in models)
     order = claims.HOLDS, claims.IN_PART, claims.FAILS, claims.UNTESTED
-    tally = ", ".join(
-        f"{count} {_agreed(verdict, count)}" for verdict in order if (count := verdicts[verdict])
-    )
+    tally = [f"{verdicts[one]} {_agreed(one, verdicts[one])}" for one in order if verdicts[one]]
     narrow = sum(judgement.findings[0].within_chance for judgement in models) or "None"
     changed = sum(judgement.changes for judgement in models) or "none"
-    restricted, unrestricted = (
-        claims.in_table_3("sf2", ["sf1"], results.read_as(reading)).agreements for reading in READINGS
-    )
+    sf2_beats_sf1 = claims.beats("table3", "sf2", "sf1")
+    restricted, unrestricted = (sf2_beats_sf1(results.read_as(reading)).agreements for reading in READINGS)
     sentences = [
-        f"Of the paper's {len(models)} claims about its models, {tally}.",
+        f"Of the paper's {len(models)} claims about its models, {', '.join(tally)}.",
         f"{narrow} of those verdicts {'rests' if narrow == 1 else 'rest'} on a margin within chance.",
         f"Ranking neighbours without the restriction in Eq. 1 and 4 changes {changed} of those verdicts.",
         f"SF2 beats SF1 in {sum(restricted)} of Table 3's {len(restricted)} cells with the restriction, "
         f"and in {sum(unrestricted)} without it.",
     ]
-    ours = {method: results.by(CELL, "table4", method) for method in results.methods("table4")}
+    ours = {method: results.curve("table4", method) for method in results.methods("table4")}
     default = ours.pop(DEFAULT)
     if published := results.published("table4"):
         gap = max(abs(measured.mae - published["sf2", *cell]) for cell, measured in ours["sf2"].items())
@@ -120,11 +116,10 @@ def _agreed(verdict: str, count: int) -> str:
 def _rows(results: Measurements, table: str) -> dict[tuple[str, str], dict[Cell, _Entry]]:
     """Table 3 or 4: the entries of each method, which has a note if its neighbours are unrestricted."""
     published, unrestricted = results.published(table), results.read_as(UNRESTRICTED)
-    curves = {(method, ""): results.by(CELL, table, method) for method in results.methods(table)}
-    for method in results.runs.filter(experiment=table, neighbours=UNRESTRICTED)["method"].unique(
-        maintain_order=True
-    ):
-        curves[method, UNRESTRICTED] = unrestricted.by(CELL, table, method)
+    curves = {(method, ""): results.curve(table, method) for method in results.methods(table)}
+    own_models = results.runs.filter(experiment=table, neighbours=UNRESTRICTED)["method"]
+    for method in own_models.unique(maintain_order=True):
+        curves[method, UNRESTRICTED] = unrestricted.curve(table, method)
     rows: dict[tuple[str, str], dict[Cell, _Entry]] = {name: {} for name in curves}
     for (method, note), curve in curves.items():
         for cell, point in curve.items():

@@ -41,15 +41,10 @@ def single_predictors(rated: Sparse) -> pl.DataFrame:
     """`available` and `mae` by `item_norms`, `user_rank` and `item_rank`. Rank 0 is the pair's own."""
     blocks = blocks_of(rated.height, _USERS_PER_BLOCK)
     counts, errors = np.sum(list(map_blocks(_tally, _sums(rated), blocks, "Tables 1 and 2")), axis=0)
+    shares, maes = counts / len(rated.values), errors / np.where(counts > 0, counts, np.nan)
     rows = [
-        (
-            ITEM_NORMS[norms],
-            user,
-            item,
-            count / len(rated.values),
-            errors[norms, user, item] / (count or np.nan),
-        )
-        for (norms, user, item), count in np.ndenumerate(counts)
+        (ITEM_NORMS[norms], user, item, share, maes[norms, user, item])
+        for (norms, user, item), share in np.ndenumerate(shares)
         if user or item
     ]
     columns = ["item_norms", "user_rank", "item_rank", "available", "mae"]

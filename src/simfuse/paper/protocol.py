@@ -92,21 +92,14 @@ def _table_4_subset(rated: Sparse, more_than: int) -> Sparse:
 
 
 def _of_users(rated: Sparse, users: NDArray[np.integer]) -> Sparse:
-    chosen = np.zeros(rated.height, bool)
-    chosen[users] = True
-    return rated.where(np.repeat(chosen, rated.lengths()))
+    return rated.where(np.isin(rated.rows(), users))
 
 
 def _on_top_items(rated: Sparse, count: int) -> Sparse:
-    chosen = np.zeros(rated.width, bool)
-    chosen[descending(rated.column_counts().astype(np.float64))[:count]] = True
-    return rated.where(chosen[rated.columns])
+    top = descending(rated.column_counts().astype(np.float64))[:count]
+    return rated.where(np.isin(rated.columns, top))
 
 
 def _as_ratings(whole: Ratings, part: Sparse) -> Ratings:
-    events = {
-        "user": whole.users.take(part.rows()),
-        "item": whole.items.take(part.columns),
-        "value": part.values,
-    }
-    return whole.with_events(pl.DataFrame(events))
+    users, items = whole.users.take(part.rows()), whole.items.take(part.columns)
+    return whole.with_events(pl.DataFrame({"user": users, "item": items, "value": part.values}))
