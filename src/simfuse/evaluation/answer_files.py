@@ -88,7 +88,7 @@ def _ranked(table: pl.DataFrame, fold: Fold, targets: Targets) -> RankedTargets:
     listed = listed.with_columns(place=pl.int_range(pl.len()).over("row")).filter(
         pl.col("place") < fold.test.n
     )
-    return fold.ranked(targets, *listed["row", "place", "item", "tested"].to_numpy().T, fallbacks=0)
+    return fold.ranked(targets, *listed["row", "place", "item", "tested"].to_numpy().T)
 
 
 def _numbers(file: str, text: pl.DataFrame, names: tuple[str, ...]) -> pl.Series | None:

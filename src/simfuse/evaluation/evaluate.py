@@ -196,9 +196,8 @@ def _faded(methods: dict[str, Method], half_life: str | None) -> dict[str, Metho
     """The half-life goes to the methods that have the setting and leave it open."""
     if half_life is None:
         return methods
-    fading = [
-        name for name, one in methods.items() if ("half_life", None) in registry.settings_of(one).items()
-    ]
+    settings = {name: registry.settings_of(method) for name, method in methods.items()}
+    fading = [name for name in methods if ("half_life", None) in settings[name].items()]
     if not fading:
         raise SimfuseError(
             f"None of these models takes {option('half_life')}: "

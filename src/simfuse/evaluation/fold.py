@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from simfuse.arrays.pairs import values_at
 from simfuse.arrays.sparse import from_entries
@@ -18,8 +17,6 @@ from simfuse.measures.metrics import list_metrics
 from simfuse.measures.splits import Holdout, has_pairs
 from simfuse.methods.settings import Count, Share, Size, checked
 from simfuse.runtime.jit import Mask, Offsets, Positions
-
-Whole = NDArray[np.integer]
 
 LIST_USERS = 2000
 
@@ -73,7 +70,7 @@ class RankedTargets(NamedTuple):
     targets: Targets
     lists: Positions  # a row for each user and a column for each place; -1 where it is empty
     ranks: Offsets  # of each target pair, from 1, or 0 if it is not listed
-    fallbacks: int  # how many places the model had no evidence for
+    fallbacks: int = 0  # how many places the model had no evidence for
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,26 +128,24 @@ class Fold:
         return self.holdout.test.items.locate(self.holdout.train.items.values)
 
     def ranked(
-        self, targets: Targets, rows: Whole, places: Whole, items: Whole, tested: Whole, fallbacks: int
+        self, targets: Targets, rows: Positions, places: Offsets, items: Positions, tested: Positions
     ) -> RankedTargets:
         """From the entries of the lists. `items` are positions in the training data, and `tested` in the test."""
         lists = np.full((len(targets.users), places.max(initial=0) + 1), -1, np.int32)
         lists[rows, places] = items
         test, known = self.holdout.test.rated, tested >= 0
-        listed, _ = from_entries(
-            targets.users[rows[known]], tested[known], places[known] + 1, test.height, test.width
-        )
+        users = targets.users[rows[known]]
+        listed, _ = from_entries(users, tested[known], places[known] + 1, test.height, test.width)
         wanted = self.holdout.rows[targets.pairs], test.columns[targets.pairs].astype(np.int32)
         ranks = np.nan_to_num(values_at(listed, *wanted)).astype(np.int64)
-        return RankedTargets(targets, lists, ranks, fallbacks)
+        return RankedTargets(targets, lists, ranks)
 
     def list_scores(self, pairs: Offsets, ranks: Offsets) -> pl.DataFrame:
         """A row of list metrics for each user who has one of these test pairs."""
         users, rows = np.unique(self.holdout.rows[pairs], return_inverse=True)
         hit = ranks > 0
-        return self.users[users].with_columns(
-            **list_metrics(rows[hit], ranks[hit], np.bincount(rows), self.test.n)
-        )
+        metrics = list_metrics(rows[hit], ranks[hit], np.bincount(rows), self.test.n)
+        return self.users[users].with_columns(**metrics)
 
     def facts(self) -> dict[str, float]:
         """What `describe` tells of this fold."""

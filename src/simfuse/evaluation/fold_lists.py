@@ -68,10 +68,8 @@ def _ranked(job: ListJob, listed: Listed, fold: Fold, targets: Targets) -> Ranke
         for row in _widely_tied(listed, n):
             drawn, entries = _with_random_ties(job, row, n, fold.test.seed), slice(*top.starts[row : row + 2])
             top.items[entries], top.sources[entries] = drawn.items, drawn.sources
-    fallbacks = int((top.sources != Source.MODEL).sum())
-    return fold.ranked(
-        targets, top.rows(), top.places(), top.items, fold.test_positions[top.items], fallbacks
-    )
+    ranked = fold.ranked(targets, top.rows(), top.places(), top.items, fold.test_positions[top.items])
+    return ranked._replace(fallbacks=int((top.sources != Source.MODEL).sum()))
 
 
 def _widely_tied(listed: Listed, n: int) -> list[int]:

@@ -163,9 +163,8 @@ def _gaps_figure(gaps: pl.DataFrame, styles: dict[str, _LineStyle]) -> str:
             colour = styles[row["model"]].colour if row["model"] in styles else COLOURS[0]
             axes.barh(place, row["behind"], 0.6, color=colour, alpha=0.75)
             if row["low"] is not None and place > 0:
-                axes.plot(
-                    [row["low"], row["high"]], [place] * 2, "|-", color=BLACK, linewidth=1.2, markersize=7
-                )
+                interval = [row["low"], row["high"]]
+                axes.plot(interval, [place] * 2, "|-", color=BLACK, linewidth=1.2, markersize=7)
         axes.annotate("best", (0, 0), (5, 0), textcoords="offset points", va="center", weight="bold")
         axes.set_yticks(range(len(gaps)), map("\n".join, labels))
         axes.set(xlabel=f"{_label(gaps['metric'][0])} behind the best", ylim=(len(gaps) - 0.4, -0.6))
@@ -189,11 +188,8 @@ def _breakdown(frame: pl.DataFrame, by: str, styles: dict[str, _LineStyle]) -> d
 def _draw_lines(
     frame: pl.DataFrame, by: str, metric: str, styles: dict[str, _LineStyle], axes: "Axes"
 ) -> None:
-    groups = (
-        [band for band in BANDS[by] if band in frame[by]]
-        if by in BANDS
-        else frame[by].unique().sort().to_list()
-    )
+    in_order = BANDS.get(by) or frame[by].unique().sort()
+    groups = [group for group in in_order if group in frame[by]]
     for name, style in reversed(styles.items()):
         rows = frame.filter(model=name)
         places = [groups.index(group) for group in rows[by]]

@@ -1,7 +1,7 @@
 """Which model wins, and whether its lead is beyond chance: a paired bootstrap over users."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,39 +9,25 @@ import polars as pl
 from simfuse.evaluation.scorecard import Scorecard
 from simfuse.measures.metrics import resampled_means
 
-_GAP_COLUMNS = {"metric": pl.String, "model": pl.String} | dict.fromkeys(
-    ("value", "behind", "low", "high"), pl.Float64
-)
+_GAP_COLUMNS: dict[str, Any] = {"metric": pl.String, "model": pl.String}
+_GAP_COLUMNS |= dict.fromkeys(("value", "behind", "low", "high"), pl.Float64)
 _FEWEST_USERS = 20  # below this, a bootstrap's interval is too narrow
-
-
-class _Criterion(NamedTuple):
-    part: str  # of a scorecard
-    score: pl.Expr  # of one of its rows
-    subject: str
-    best_at: str
-
-
+# For each metric that gets a verdict: the part of a scorecard that it is drawn from, and what that is about.
 _CRITERIA = {
-    "rmse": _Criterion("errors", pl.col("error") ** 2, "Ratings", "lowest RMSE"),
-    "ndcg": _Criterion("new", pl.col("ndcg"), "Lists", "highest nDCG@{n}"),
-    "repeat_ndcg": _Criterion("repeats", pl.col("ndcg"), "Repeats", "highest nDCG@{n}"),
-    "all_ndcg": _Criterion(
-        "everything", pl.col("ndcg"), "New items and repeats together", "highest nDCG@{n}"
-    ),
+    "rmse": ("errors", "Ratings"),
+    "ndcg": ("new", "Lists"),
+    "repeat_ndcg": ("repeats", "Repeats"),
+    "all_ndcg": ("everything", "New items and repeats together"),
 }
 
 
 def all_gaps(cards: dict[str, Scorecard], seed: int) -> pl.DataFrame:
     """`gaps` for RMSE and for each kind of nDCG."""
     tables = [pl.DataFrame(schema=_GAP_COLUMNS)]
-    for metric, criterion in _CRITERIA.items():
-        parts = {name: card.part(criterion.part) for name, card in cards.items()}
-        scores = {
-            name: part.select("user", score=criterion.score)
-            for name, part in parts.items()
-            if part is not None
-        }
+    for metric, (part, _) in _CRITERIA.items():
+        score = pl.col("error") ** 2 if metric == "rmse" else pl.col("ndcg")
+        parts = {name: card.part(part) for name, card in cards.items()}
+        scores = {name: rows.select("user", score=score) for name, rows in parts.items() if rows is not None}
         if scores:
             tables.append(gaps(metric, scores, seed))
     return pl.concat(tables)
@@ -73,11 +59,12 @@ def gaps(metric: str, scores: dict[str, pl.DataFrame], seed: int) -> pl.DataFram
 def sentences(table: pl.DataFrame, by_window: pl.DataFrame, baselines: Collection[str], n: int) -> list[str]:
     """A paragraph for each metric on which `all_gaps` compares several models."""
     verdict = []
-    for metric, criterion in _CRITERIA.items():
+    for metric, (_, subject) in _CRITERIA.items():
         ranking = table.filter(metric=metric)
         if len(ranking) < 2:
             continue
-        paragraph = f"{criterion.subject}: {winner(ranking, criterion.best_at.format(n=n), baselines)}"
+        best_at = "lowest RMSE" if metric == "rmse" else f"highest nDCG@{n}"
+        paragraph = f"{subject}: {winner(ranking, best_at, baselines)}"
         if (windows := by_window["window"].n_unique()) > 1:
             loss = pl.col(metric) if metric == "rmse" else -pl.col(metric)
             won = by_window.filter(loss == loss.min().over("window"), model=ranking["model"][0])
