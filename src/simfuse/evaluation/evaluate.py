@@ -151,7 +151,8 @@ def _compare(
     files: list[tuple[str, Answerer]],
     with_lists: bool,
 ) -> Evaluation:
-    compared = [*((name, partial(_answer, method)) for name, method in methods.items()), *files]
+    compared: list[tuple[str, Answerer]] = [(name, partial(_answer, one)) for name, one in methods.items()]
+    compared += files
     cards = {name: Scorecard() for name in distinct_names(name for name, _ in compared)}
     facts = []
     for holdout in plan.holdouts():

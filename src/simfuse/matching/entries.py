@@ -90,7 +90,8 @@ def read_answers(source: Any, rank_col: Any, reading: dict[str, Any]) -> Ratings
         raise SimfuseError(
             f"Give {option('rank_col')} for ranks or {option('rating_col')} for ratings, not both."
         )
-    ratings = read(source, **reading | {"rating_col": rank_col, "feedback": "explicit"})
+    reading = reading | {"rating_col": rank_col, "feedback": "explicit"}
+    ratings = read(source, **reading)
     ranks = ratings.rated
     if ranks.values.min() < 1:
         raise SimfuseError(f"Ranks count from 1, the best, but one is {ranks.values.min():g}: renumber them.")
