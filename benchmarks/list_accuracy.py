@@ -178,7 +178,7 @@ def quality(split: Holdout, scorer: Scorer | None = None) -> list[float]:
 
 def _lists(shared, block):
     scorer, asked = shared[0], shared[1].take(block)
-    lists, _ = scorer.lists(asked, Eligible(np.ones(asked.cells.width, bool), asked.cells), N)
+    lists = scorer.lists(asked, Eligible(np.ones(asked.cells.width, bool), asked.cells), N)
     return np.where(lists.filled(), lists.items, -1)
 
 

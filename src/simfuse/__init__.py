@@ -9,40 +9,23 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "Baseline",
-    "ItemKNN",
-    "LearnedFusion",
-    "Matcher",
-    "Method",
-    "Model",
-    "Popular",
-    "Ratings",
-    "SimfuseError",
-    "SimilarityFusion",
-    "UserKNN",
-    "evaluate",
-    "fit",
-    "load",
-    "read",
-    "tune",
-]
-
 if TYPE_CHECKING:
-    from simfuse.api import fit, load
-    from simfuse.data.ratings import Ratings
-    from simfuse.errors import SimfuseError
-    from simfuse.evaluation.evaluate import evaluate
-    from simfuse.evaluation.tune import tune
-    from simfuse.io.read import read
-    from simfuse.matching.matcher import Matcher
-    from simfuse.methods.base import Method
-    from simfuse.methods.baseline import Baseline
-    from simfuse.methods.learned_fusion import LearnedFusion
-    from simfuse.methods.neighbours.knn import ItemKNN, UserKNN
-    from simfuse.methods.neighbours.similarity_fusion import SimilarityFusion
-    from simfuse.methods.popular import Popular
-    from simfuse.model.model import Model
+    from simfuse.api import fit as fit
+    from simfuse.api import load as load
+    from simfuse.data.ratings import Ratings as Ratings
+    from simfuse.errors import SimfuseError as SimfuseError
+    from simfuse.evaluation.evaluate import evaluate as evaluate
+    from simfuse.evaluation.tune import tune as tune
+    from simfuse.io.read import read as read
+    from simfuse.matching.matcher import Matcher as Matcher
+    from simfuse.methods.base import Method as Method
+    from simfuse.methods.baseline import Baseline as Baseline
+    from simfuse.methods.learned_fusion import LearnedFusion as LearnedFusion
+    from simfuse.methods.neighbours.knn import ItemKNN as ItemKNN
+    from simfuse.methods.neighbours.knn import UserKNN as UserKNN
+    from simfuse.methods.neighbours.similarity_fusion import SimilarityFusion as SimilarityFusion
+    from simfuse.methods.popular import Popular as Popular
+    from simfuse.model.model import Model as Model
 
 # Names load on first use, so that `simfuse --help` waits for neither Numba nor Polars.
 _HOMES = {
@@ -65,6 +48,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
@@ -73,4 +57,4 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)

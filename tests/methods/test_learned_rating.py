@@ -296,15 +296,6 @@ def test_a_pairs_time_improves_its_prediction_and_keeps_its_interval():
     np.testing.assert_array_equal(mixed, np.where(split.rows % 2, timed, plain))
 
 
-def test_a_trace_with_times_sums_to_the_prediction():
-    split, scorer, times = with_moods()
-    query = split.histories, split.rows[:30], split.items[:30]
-    trace = scorer.trace(*query, "prediction", times[:30])
-    assert (trace.kind == Kind.TIME).sum() == 30
-    totals = scorer.clipped(np.bincount(trace.pair, trace.contribution))
-    np.testing.assert_allclose(totals, scorer.estimate(*query, times[:30]).value, atol=1e-4)
-
-
 def test_a_rating_has_no_effect_on_its_own_time():
     split, scorer, _ = with_moods()
     history = split.train.histories(slice(0, 1))

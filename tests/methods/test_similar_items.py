@@ -77,7 +77,8 @@ def test_a_pools_cosines_are_those_of_its_items_users(name):
     pools = np.array([[0, 1, 2, 300, -1], [5, 4, -1, 599, 1]], np.int32)
     columns = np.column_stack([has / np.sqrt(has.sum(axis=0)), np.zeros(len(has))])
     expected = [columns[:, pool].T @ columns[:, pool] for pool in pools]
-    np.testing.assert_allclose(sf.fit(ratings, name).scorer.item_cosines(ratings, pools), expected, atol=1e-6)
+    index = sf.fit(ratings, name).scorer.item_space(ratings).index
+    np.testing.assert_allclose([index.cosines(pool) for pool in pools], expected, atol=1e-6)
 
 
 def test_a_sampled_index_estimates_overlaps_and_cosines(monkeypatch):
@@ -89,5 +90,5 @@ def test_a_sampled_index_estimates_overlaps_and_cosines(monkeypatch):
     assert len(index.users) == 2 * user_index.SAMPLED_USERS + 600
     first, second = np.array([[0, 0, 1], [1, 2, 2]], np.int32)
     np.testing.assert_allclose(index.overlaps(first, second), [3000, 600, 300], rtol=0.2)
-    cosines = index.cosines(np.array([[0, 1, 2]], np.int32))[0, first, second]
+    cosines = index.cosines(np.array([0, 1, 2], np.int32))[first, second]
     np.testing.assert_allclose(cosines, np.sqrt([0.5, 0.1, 0.05]), atol=0.1)

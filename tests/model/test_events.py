@@ -191,6 +191,15 @@ def test_decimal_ids_keep_their_spelling(ids):
     assert model.recommend("c", only=["2.0"])["item"].to_list() == ["2.0"]
 
 
+def test_every_call_finds_a_decimal_id_that_is_whole():
+    titles = pl.DataFrame({"item": [2], "title": ["Two"]})
+    model = sf.fit(frame({"a": [1.5, 2.0], "b": [2.0, 2.5]}), "item-knn", items=titles)
+    for name in (2.0, "2", "Two"):
+        assert model.recommend("c", only=[name])["item"].to_list() == ["2.0"]
+        assert model.similar_items(name, strict=True)["neighbour"].to_list() == ["1.5", "2.5"]
+        assert model.update([{"user": "d", "item": name}]).recent.frame()["item"][-1] == "2.0"
+
+
 def test_an_id_that_a_float_has_rounded_is_refused():
     with pytest.raises(sf.SimfuseError, match="lost digits"):
         sf.fit(frame(CLICKS), "popular").update([{"user": 1234567890123456789.0, "item": "x"}])

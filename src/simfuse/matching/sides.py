@@ -223,7 +223,7 @@ def _search_block(search: _CandidateSearch, users: Positions) -> Sparse:
         banned, admirers = rules.banned.take(users), search.admirers.take(users)
         rows, items = admirers.rows(), admirers.columns.astype(np.int32)
         skipped = pattern(np.append(rows, banned.rows()), np.append(items, banned.columns), len(users), width)
-        lists, _ = search.scorer.lists(search.histories.take(users), Eligible(allowed, skipped), search.size)
+        lists = search.scorer.lists(search.histories.take(users), Eligible(allowed, skipped), search.size)
         filled = lists.filled()
         rows, items = np.append(rows, filled.nonzero()[0]), np.append(items, lists.items[filled])
     return pattern(rows, np.where(rules.allow(users[rows], items), items, -1), len(users), width)

@@ -48,8 +48,7 @@ class Kind(Named):
     FOLLOWS = 12  # it often comes after another item of this user's
     TRENDING = 13
     LIKING = 14  # the chance that they would like it, beside choosing it
-    TIME = 15  # how this user was rating at about that time
-    BORROWED = 16  # a new item, from a trained item that it resembles
+    BORROWED = 15  # a new item, from a trained item that it resembles
 
 
 class Estimates(NamedTuple):

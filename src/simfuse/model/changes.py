@@ -15,12 +15,13 @@ import polars as pl
 from simfuse.data import column_names
 from simfuse.data.coded import Complain
 from simfuse.data.event_kinds import MOST_NAMES, plain_name
-from simfuse.data.ids import id_text, without_point
+from simfuse.data.ids import id_text
 from simfuse.data.ratings import Ratings
 from simfuse.data.schema import FIRST_DATE, Schema
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.io.feedback import WEIGHED_COLUMN, parse_values, weighed
 from simfuse.io.values import parse_times
+from simfuse.model.lookup import item_id
 from simfuse.model.recent import CHANGE_SCHEMA, RECEIPT_BYTES, Recent
 
 Action = Literal["forget", "undo", "merge"]
@@ -85,17 +86,6 @@ def parse_events(source: Any, ratings: Ratings, recent: Recent) -> pl.DataFrame:
     return pl.DataFrame(columns, {**CHANGE_SCHEMA, "receipt": pl.Binary()}, orient="col")
 
 
-def item_id(ratings: Ratings, name: str) -> str:
-    """An id or a title, as the model spells that item's id or will after a refit."""
-    catalogue = ratings.catalogue
-    for ids in (ratings.items, *([catalogue.ids] if catalogue else [])):
-        if (position := ids.find(name)) >= 0:
-            return str(ids[position])
-    # A number is an id even if it is new: item 1917 is not the film of that name.
-    titled = catalogue.find_title(name) if catalogue and not name.isdigit() else None
-    return without_point(name) if titled is None else str(titled)
-
-
 class EventParser:
     """Reads a batch of dicts. Plain values are read in Python, since one Polars query outlasts a whole list."""
 
@@ -146,9 +136,8 @@ class EventParser:
             if field not in event:
                 raise self.error(field, row, "every event needs one.")
             if isinstance(event[field], float) and abs(event[field]) > _LARGEST_EXACT_FLOAT:
-                raise self.error(
-                    field, row, f"{event[field]} has lost digits as a float; give the id as text."
-                )
+                problem = f"{event[field]} has lost digits as a float; give the id as text."
+                raise self.error(field, row, problem)
         return event
 
     def _convert(
@@ -201,9 +190,8 @@ class EventParser:
         low, high = self.schema.scale or (-_LARGEST_VALUE, _LARGEST_VALUE)
         slack = 1e-6 * max(abs(low), abs(high))  # ratings are stored in 32 bits
         if amount < low - slack or amount > high + slack:
-            raise self.error(
-                str(field), row, f"{amount:g} is off the scale, which runs from {low:g} to {high:g}."
-            )
+            problem = f"{amount:g} is off the scale, which runs from {low:g} to {high:g}."
+            raise self.error(str(field), row, problem)
         if self.explicit:
             return amount
         if math.isnan(amount):

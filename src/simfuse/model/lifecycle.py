@@ -6,7 +6,6 @@ import time
 from abc import ABC, abstractmethod
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
@@ -15,14 +14,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from simfuse.data.catalogue import Catalogue
 from simfuse.data.ids import id_text
 from simfuse.data.ratings import Ratings
 from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError
 from simfuse.methods import registry
 from simfuse.methods.base import Method
-from simfuse.model import changes, model_file, model_tree, people
+from simfuse.model import changes, lookup, model_file, model_tree, people
 from simfuse.model.changes import Action
 from simfuse.model.folding import folded
 from simfuse.model.people import People
@@ -30,7 +28,6 @@ from simfuse.model.recent import CHANGE_SCHEMA, Recent
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
 from simfuse.runtime.forks import refuse_if_forked
-from simfuse.runtime.jit import Mask
 
 _WRITING = threading.RLock()  # one for all models, so that a model can still be pickled and copied
 LOADED: "WeakKeyDictionary[Changing, Path]" = WeakKeyDictionary()  # the file that each open model maps
@@ -120,6 +117,8 @@ class Changing(ABC):
 
 
 class Lifecycle(Changing):
+    """The half of `Model` that holds its data. The other half answers questions."""
+
     def __init__(self, scorer: Scorer, ratings: Ratings, recent: Recent | None = None) -> None:
         self.scorer = scorer
         self.ratings = ratings
@@ -133,12 +132,6 @@ class Lifecycle(Changing):
     def name(self) -> str:
         """The model and its settings, as `--model` takes them."""
         return registry.describe(self.method)
-
-    @cached_property
-    def available(self) -> Mask:
-        """The trained items that lists may hold."""
-        catalogue, items = self.ratings.catalogue, self.ratings.items
-        return np.ones(len(items), np.bool_) if catalogue is None else catalogue.available(items.values)
 
     @property
     def needs_erasing(self) -> bool:
@@ -154,10 +147,9 @@ class Lifecycle(Changing):
             if name is None or not people.is_one_id(name) or name == "":
                 raise SimfuseError(f"{action} takes one id at a time, not {name!r}.")
         if other is not None:
-            other = changes.item_id(self.ratings, id_text(other)) if action == "undo" else self.user_id(other)
-        return pl.DataFrame(
-            [(action, self.user_id(user), other, None, time.time(), None)], CHANGE_SCHEMA, orient="row"
-        )
+            other = lookup.item_id(self.ratings, id_text(other)) if action == "undo" else self.user_id(other)
+        row = action, self.user_id(user), other, None, time.time(), None
+        return pl.DataFrame([row], CHANGE_SCHEMA, orient="row")
 
     def apply(self, changes: pl.DataFrame) -> Self:
         recent = self.recent
@@ -214,10 +206,6 @@ class Lifecycle(Changing):
     def from_tree(cls, tree: model_file.Tree) -> Self:
         ratings = model_tree.ratings_from(tree["ratings"])
         return cls(model_tree.scorer_from(tree), ratings, model_tree.recent_from(tree["recent"], ratings))
-
-    def with_catalogue(self, catalogue: Catalogue | None) -> Self:
-        """The same model with other titles and attributes. The two share their changes."""
-        return type(self)(self.scorer, replace(self.ratings, catalogue=catalogue), self.recent)
 
     def with_schema(self, schema: Schema) -> Self:
         """The same model, reading later events by other rules. The names of events keep their codes."""

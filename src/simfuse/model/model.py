@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -9,15 +10,13 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from simfuse.arrays.product import Nearest, stream_nearest
-from simfuse.arrays.sparse import empty
+from simfuse.arrays.product import stream_nearest
 from simfuse.data.catalogue import Catalogue
 from simfuse.data.ids import as_ids
 from simfuse.errors import SimfuseError, suggesting_keywords
 from simfuse.methods.base import Learned, Method, Target
 from simfuse.methods.new_items import NewItems
-from simfuse.model import predicting, result_frames
-from simfuse.model.explaining import Explained, explain_prediction, explain_score
+from simfuse.model import predicting, reasons, result_frames
 from simfuse.model.lifecycle import Lifecycle
 from simfuse.model.list_files import write_folder
 from simfuse.model.lists import audience, planning, route, similar
@@ -35,11 +34,13 @@ from simfuse.model.lists.list_options import (
     checked_length,
 )
 from simfuse.model.lists.listable_items import ListableItems
+from simfuse.model.lists.listed import Listed
 from simfuse.model.people import People
 from simfuse.model.result_frames import lists_frame
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
 from simfuse.runtime.forks import refuse_if_forked
+from simfuse.runtime.jit import Mask
 
 _log = logging.getLogger("simfuse")
 
@@ -213,9 +214,8 @@ class Model(Lifecycle):
         """
         from simfuse.io.query_files import read_pairs
 
-        return predicting.stream_predictions(
-            self, read_pairs(pairs, self.ratings.schema), distribution, strict
-        )
+        table = read_pairs(pairs, self.ratings.schema)
+        return predicting.stream_predictions(self, table, distribution, strict)
 
     @suggesting_keywords
     def similar_items(
@@ -248,17 +248,14 @@ class Model(Lifecycle):
         >>> model.similar_users(42, n=5)
         """
         asked = self.people(user, history, strict)
-        ids, histories = asked.ids, asked.histories
-        n = checked_length(n, len(self.ratings.users))
-        if len(ids) == 0:
-            return result_frames.similar_users_frame(
-                self.ratings, ids, Nearest(empty(0, 0), np.empty(0, np.int32))
-            )
+        histories, n = asked.histories, checked_length(n, len(self.ratings.users))
+        if len(histories) == 0:
+            return result_frames.similar_users_frame(self.ratings, asked.ids, Listed.nothing(0))
         measure = self.method.measure("users")
         product = measure.compare(self._user_space, histories.rated, histories.own, histories.hidden)
-        blocks = stream_nearest(product, n, counted=True)
         return _joined(
-            result_frames.similar_users_frame(self.ratings, ids[rows], part) for rows, part in blocks
+            result_frames.similar_users_frame(self.ratings, asked.ids[rows], Listed.of_nearest(found))
+            for rows, found in stream_nearest(product, n, counted=True)
         )
 
     def audience(
@@ -273,7 +270,7 @@ class Model(Lifecycle):
         table, everyone = self.item_table, self.everyone()
         position, n = table.find(item, strict), checked_length(n, len(everyone.ids))
         rows, scores = audience.best_users(self.scorer, table, everyone, position, n, include_seen)
-        named = as_ids([item]) if position < 0 else table.ids(np.array([position]))
+        named = as_ids([item]) if position < 0 else table.ids_at(np.array([position]))
         return result_frames.audience_frame(table, named, position, everyone.ids[rows], scores)
 
     @suggesting_keywords
@@ -327,13 +324,20 @@ class Model(Lifecycle):
     def item_table(self) -> ListableItems:
         return ListableItems(self.ratings, self.scorer.summary.popularity, self._earlier_new_items)
 
+    @cached_property
+    def available(self) -> Mask:
+        """The trained items that lists may hold."""
+        catalogue, items = self.ratings.catalogue, self.ratings.items
+        return np.ones(len(items), np.bool_) if catalogue is None else catalogue.available(items.values)
+
     @property
     def titles(self) -> pl.Series | None:
         """A title for each item, by position."""
         return self.item_table.titles
 
     def with_catalogue(self, catalogue: Catalogue | None) -> Self:
-        changed = super().with_catalogue(catalogue)
+        """The same model with other titles and attributes. The two share their changes."""
+        changed = type(self)(self.scorer, replace(self.ratings, catalogue=catalogue), self.recent)
         made = "item_table" in vars(self)
         changed._earlier_new_items = self.item_table.new if made else self._earlier_new_items
         if made and catalogue and self.ratings.catalogue and catalogue.describes_as(self.ratings.catalogue):
@@ -356,9 +360,7 @@ class Model(Lifecycle):
         refuse_if_forked()
         table = self.item_table
         items = (
-            table.locate(as_several(item), strict)
-            if item is not None
-            else np.arange(len(table), dtype=np.int32)
+            np.arange(table.size, dtype=np.int32) if item is None else table.locate(as_several(item), strict)
         )
         job = similar.plan_neighbours(self.scorer, table, self.available, items[items >= 0], rules, tell)
         frames = (
@@ -369,15 +371,13 @@ class Model(Lifecycle):
 
     def explanation(
         self, asked: People, item: int, of: Target, options: ListOptions, unnamed: Collection[int] = ()
-    ) -> Explained:
+    ) -> reasons.Explained:
         if of not in ("prediction", "score"):
             raise OptionError("of", f"is prediction or score, not {of!r}.")
         if len(asked.ids) != 1:
             raise SimfuseError("An explanation is for one user at a time.")
         histories = planning.aimed(self.scorer, asked.histories, options)
-        if of == "prediction" and options.kind == "new":
-            return explain_prediction(self.scorer, self.item_table, histories, item, unnamed)
-        return explain_score(self.scorer, self.item_table, histories, item, options.kind, unnamed)
+        return reasons.explain(self.scorer, self.item_table, histories, item, of, options.kind, unnamed)
 
     @cached_property
     def _user_space(self) -> Learned:

@@ -14,9 +14,9 @@ from simfuse.data.ids import as_ids, id_text
 from simfuse.data.interactions import Aim, Histories
 from simfuse.data.ratings import Ratings
 from simfuse.data.schema import FIRST_DATE
-from simfuse.errors import SimfuseError
+from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.model import lookup
-from simfuse.model.changes import FIELDS, EventParser, item_id
+from simfuse.model.changes import FIELDS, EventParser
 from simfuse.model.recent import NO_EVENTS, EventArrays, Recent, joined
 
 _ROW_FIELDS = ("item", "rating", "time")  # of a history's tuples
@@ -63,8 +63,7 @@ def everyone(ratings: Ratings, recent: Recent) -> People:
     if not changed and len(hidden) == 0:
         rows = np.arange(len(ratings.users), dtype=np.int32)
         return People(ratings.users.values, Histories(ratings.interactions, rows, hidden, usual_aim(ratings)))
-    trained = ratings.users.take(np.setdiff1d(np.arange(len(ratings.users)), hidden))
-    ids = as_ids(pl.concat([trained.cast(pl.String), pl.Series(changed, dtype=pl.String)]))
+    ids = as_ids(pl.concat([_standing_ids(recent), pl.Series(changed, dtype=pl.String)]))
     return people_in(ratings, recent, ids.unique().sort(), strict=False)
 
 
@@ -92,9 +91,8 @@ def person(
     events = NO_EVENTS if name is None else recent.events_of(name)
     untrained = recent.untrained(events)
     if history is not None:
-        given = _given_events(
-            ratings, _history_entries(history, ratings), "history", liked, strict, untrained
-        )
+        entries = _history_entries(history, ratings)
+        given = _given_events(ratings, entries, "history", liked, strict, untrained)
         untimed = np.isnan(given.times)
         if len(untimed) and untimed.all():
             aim, timed = "any", timed and len(events.items) > 0
@@ -102,14 +100,12 @@ def person(
             given.times[untimed] = _next_time(ratings, joined([events, given]))
         events = joined([events, given])
     if context is not None:
-        items = [context] if is_one_id(context) else list(context)
-        steps = _given_events(
-            ratings, [{"item": item} for item in items], "context", viewed, strict, untrained
-        )
+        entries = [{"item": item} for item in ([context] if is_one_id(context) else context)]
+        steps = _given_events(ratings, entries, "context", viewed, strict, untrained)
         steps.times[:] = _next_time(ratings, events) + np.arange(len(steps.times))
         steps.kinds[:] = VIEW
         events = joined([events, steps])
-        if items:
+        if entries:
             aim, timed = "next", True
     own = np.array([-1 if user is None else recent.own_row(user)], np.int32)
     histories = Histories(events.as_history(ratings, timed), own, recent.hidden, aim)
@@ -122,7 +118,14 @@ def usual_aim(ratings: Ratings) -> Aim:
 
 def _require_known(recent: Recent, user: object) -> None:
     if not recent.knows(user):
-        raise lookup.unknown_user(recent.ratings, user, recent.hidden)
+        text, others = id_text(user), _standing_ids(recent)
+        raise SimfuseError(f"There is no user {text!r}.{did_you_mean(text, others)}")
+
+
+def _standing_ids(recent: Recent) -> pl.Series:
+    """As text, the trained users who have been neither forgotten nor merged away."""
+    users = recent.ratings.users
+    return users.take(np.delete(np.arange(len(users)), recent.hidden)).cast(pl.String)
 
 
 def _next_time(ratings: Ratings, events: EventArrays) -> float:
@@ -144,7 +147,7 @@ def _given_events(
         if schema.ranked and event["value"] > 1:
             event["value"] = 1 / event["value"]  # a matcher holds a rank as this strength
         if position < 0:
-            untrained.add(item_id(ratings, id_text(event["item"])))
+            untrained.add(lookup.item_id(ratings, id_text(event["item"])))
         else:
             rows.append((position, event["value"], moment, schema.event_codes.get(event.get("event", ""), 0)))
     return EventArrays.of(*zip(*rows, strict=True)) if rows else NO_EVENTS

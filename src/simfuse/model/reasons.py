@@ -1,28 +1,24 @@
 """Why an item has its place: the rows that sum to an answer, and the one row that a list shows as its reason."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 import numpy as np
 
-from simfuse.arrays.sparse import Sparse, empty
+from simfuse.arrays.sparse import empty
 from simfuse.arrays.top_lists import Eligible
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Target
 from simfuse.methods.results import Kind, Source, Trace
-from simfuse.model.lists import pools
-from simfuse.model.lists.borrowing import new_item_discount
-from simfuse.model.lists.list_options import ListKind, RankBy
+from simfuse.model.lists import borrowing, repeats
+from simfuse.model.lists.list_options import ListKind, OptionError, RankBy
+from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.scorer import Scorer
+from simfuse.model.sentences import Wording
 from simfuse.runtime.executor import blocks_of
 from simfuse.runtime.jit import Mask, Positions
-
-OWN_KINDS = [
-    Kind.USER_BIAS,
-    Kind.SIMILAR_ITEM,
-    Kind.JOINT,
-    Kind.FOLLOWS,
-    Kind.REPEAT,
-]  # rows about the person
 
 _PAIRS_AT_ONCE = 250  # a pair can have thousands of rows
 _LEAST_LIFT = 1.01  # an item that everyone has gives exactly 1
@@ -36,15 +32,51 @@ _TIERS[[Kind.SIMILAR_ITEM, Kind.JOINT, Kind.FOLLOWS, Kind.REPEAT, Kind.SIMILAR_U
 _TIERS[[Kind.ITEM_BIAS, Kind.POPULAR, Kind.TRENDING]] = 2
 _TIERS[Kind.MODEL] = 1
 
-KIND_OF_SOURCE = np.full(len(Source), Kind.POPULAR, np.uint8)
-KIND_OF_SOURCE[[Source.TRENDING, Source.NEW_ITEM]] = Kind.TRENDING, Kind.BORROWED
+_KIND_OF_SOURCE = np.full(len(Source), Kind.POPULAR, np.uint8)
+_KIND_OF_SOURCE[[Source.TRENDING, Source.NEW_ITEM]] = Kind.TRENDING, Kind.BORROWED
+
+
+class Explained(NamedTuple):
+    trace: Trace
+    sentences: list[str]
+    reason: int | None = None  # of a score: the row that a list puts into words,
+    why: str | None = None  # and those words
+
+
+def explain(
+    scorer: Scorer,
+    table: ListableItems,
+    histories: Histories,
+    item: int,
+    of: Target,
+    kind: ListKind,
+    unnamed: Collection[int],
+) -> Explained:
+    """One person's predicted rating of the item, or the score that it has in their list of this kind."""
+    wording = Wording(table, histories, unnamed)
+    if of == "prediction" and kind == "new":
+        trace = account(scorer, histories, item if item < table.trained else -1, of)
+        return Explained(trace, wording.explanation(trace, item))
+    trace, source = _account_in_list(scorer, table, histories, item, kind)
+    entry = Listed.of([1], np.array([item]), np.zeros(1), source)
+    reason = list_reasons(scorer, table.ratings, histories, entry, kind)
+    alike = trace.kind == reason.kind[0]
+    same = alike & (trace.item == reason.item[0]) & (trace.user == reason.user[0])
+    if source == Source.NEW_ITEM:
+        same = trace.item == table.closest_lenders[item - table.trained]
+    if not alike.any():  # such as "many people chose it", from a method that gives popularity no weight
+        trace = Trace.join([trace, reason._replace(contribution=np.zeros(1))])
+        same = np.append(alike, True)
+    row = int(np.argmax(same if same.any() else alike))
+    (why,) = wording.reasons(entry._replace(reasons=reason))
+    return Explained(trace, wording.explanation(trace, item), row, why)
 
 
 def account(scorer: Scorer, histories: Histories, item: int, of: Target) -> Trace:
     """The rows for one history and one item: the baseline first, then the largest contributions."""
     pair, items = np.zeros(1, np.int32), np.array([item], np.int32)
     trace = scorer.trace(histories, pair, items, of)
-    filling = KIND_OF_SOURCE[scorer.filling(histories.aim)[2]]
+    filling = _KIND_OF_SOURCE[scorer.filling(histories.aim).source]
     if of == "score" and len(trace.pair) == 0:
         return Trace.of(pair, filling, _filling_score(scorer, histories, item), item=item)
     if of == "prediction":
@@ -60,15 +92,37 @@ def account(scorer: Scorer, histories: Histories, item: int, of: Target) -> Trac
     return trace.where(np.lexsort((trace.item, trace.user, size, closing, ~opening)))
 
 
-def borrowed_account(scorer: Scorer, histories: Histories, lenders: Sparse) -> Trace:
-    """A new item's score: a row for each of its lenders."""
-    pair, items = np.zeros(len(lenders.columns), np.int32), lenders.columns.astype(np.int32)
-    parts = lenders.values * scorer.lender_scores(histories, lenders.columns)[0]
-    trace = Trace.of(pair, Kind.BORROWED, parts, item=items, weight=lenders.values)
-    discount = Trace.of(pair[:1], Kind.SHRINKAGE, -new_item_discount(scorer))
-    return Trace.join(
-        [trace.where(np.argsort(-parts, kind="stable")), discount.where(discount.contribution < 0)]
-    )
+def _filling_score(scorer: Scorer, histories: Histories, item: int) -> float:
+    if item < 0:
+        return 0.0
+    width, seen = histories.cells.width, histories.seen
+    banned = empty(1, width) if item in seen.columns else seen
+    lists = scorer.lists(histories, Eligible(np.ones(width, bool), banned), width)
+    filled = lists.filled()
+    return float(lists.scores[filled][lists.items[filled] == item][0])
+
+
+def _account_in_list(
+    scorer: Scorer, table: ListableItems, histories: Histories, item: int, kind: ListKind
+) -> tuple[Trace, Source]:
+    pair = np.zeros(1, np.int32)
+    if kind == "again":
+        (cell,) = np.nonzero(histories.cells.columns == item)
+        if len(cell) == 0:
+            raise OptionError("kind", "is again, but they have not had this item, so it has no score there.")
+        if not repeats.learns_repeats(scorer, histories):
+            amounts, _ = repeats.had_before(histories.interactions)
+            return Trace.of(pair, Kind.REPEAT, amounts[cell], item=item), Source.MODEL
+    if item >= table.trained:
+        if kind == "new" and table.closest_lenders[item - table.trained] >= 0:
+            return borrowing.borrowed_trace(scorer, histories, table.lenders_of(item)), Source.NEW_ITEM
+        item = -1
+    if kind == "trending":
+        shares, _, source = scorer.trending()
+        return Trace.of(pair, _KIND_OF_SOURCE[source], shares[item] if item >= 0 else 0.0, item=item), source
+    sources = scorer.scores(histories, pair, np.array([item], np.int32)).source
+    assert sources is not None
+    return account(scorer, histories, item, "score"), Source(sources[0])
 
 
 def list_reasons(
@@ -89,7 +143,7 @@ def list_reasons(
         quick = scorer.method.strongest(scorer.learned, histories, rows[ranked], items[ranked])
     if quick is not None and len(ranked) == len(items) and _is_praise(scorer, quick).all():
         return quick  # the usual request
-    reasons = Trace.of(np.arange(len(items)), KIND_OF_SOURCE[listed.sources], 0.0, item=items)
+    reasons = Trace.of(np.arange(len(items)), _KIND_OF_SOURCE[listed.sources], 0.0, item=items)
     if quick is not None:
         fair = _is_praise(scorer, quick)
         _put(reasons, ranked, quick.where(fair))
@@ -120,7 +174,7 @@ def _first_rows(trace: Trace) -> Trace:
 
 def _is_praise(scorer: Scorer, trace: Trace) -> Mask:
     """Whether each row cites a high rating, or none."""
-    return ~(trace.rating < pools.rating_at(scorer.summary, _PRAISE))
+    return ~(trace.rating < scorer.rating_at(_PRAISE))
 
 
 def _has_lift(scorer: Scorer, ratings: Ratings, trace: Trace, items: Positions) -> Mask:
@@ -129,7 +183,7 @@ def _has_lift(scorer: Scorer, ratings: Ratings, trace: Trace, items: Positions) 
     (checked,) = (~lifting).nonzero()
     if len(checked):
         credited, listed = trace.item[checked], items[trace.pair[checked]]
-        both = scorer.item_overlaps(ratings, credited, listed)
+        both = scorer.item_space(ratings).index.overlaps(credited, listed)
         shares = scorer.summary.popularity
         lifting[checked] = both > _LEAST_LIFT * shares[credited] * shares[listed] * len(ratings.users)
     return lifting
@@ -139,13 +193,3 @@ def _put(reasons: Trace, entries: Positions, found: Trace) -> None:
     explained = entries[found.pair]
     for name in Trace._fields[1:]:
         getattr(reasons, name)[explained] = getattr(found, name)
-
-
-def _filling_score(scorer: Scorer, histories: Histories, item: int) -> float:
-    if item < 0:
-        return 0.0
-    width, seen = histories.cells.width, histories.seen
-    banned = empty(1, width) if item in seen.columns else seen
-    lists, _ = scorer.lists(histories, Eligible(np.ones(width, bool), banned), width)
-    filled = lists.filled()
-    return float(lists.scores[filled][lists.items[filled] == item][0])

@@ -3,16 +3,17 @@
 One thread changes a `Recent` at a time. Others may read it meanwhile, because each user's entry is replaced whole.
 """
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from simfuse.arrays.sparse import Sparse, group
+from simfuse.arrays.sparse import Sparse
 from simfuse.data.event_kinds import Kinds
 from simfuse.data.ids import id_text, without_point
 from simfuse.data.interactions import Histories, Interactions
@@ -77,10 +78,8 @@ class EventArrays(NamedTuple):
             order = order[self.items[order] < width]
         items, values, times, kinds = self.take(order)
         events = Sparse(np.array([0, len(order)], np.int64), items.view(np.uint32), values, width)
-        named = np.count_nonzero(kinds) > 0
-        return Interactions.of_sorted(
-            events, times if timed else None, ratings.feedback, kinds if named else None
-        )
+        names = kinds if np.count_nonzero(kinds) else None
+        return Interactions.of_sorted(events, times if timed else None, ratings.feedback, names)
 
 
 NO_EVENTS = EventArrays.of([], [], [], [])
@@ -172,21 +171,20 @@ class Recent:
 
     def add(self, changes: pl.DataFrame) -> None:
         """Take in rows of `CHANGE_SCHEMA` that are all events."""
-        schema = self.ratings.schema
-        users, user_numbers = _numbered(changes["user"].to_list(), self.user_id)
-        items, item_numbers = _numbered(changes["item"].to_list(), self._coded)
+        user_id, item_code = cache(self.user_id), cache(self._coded)
+        items = [item_code(item) for item in changes["item"].to_list()]
         events = EventArrays.of(
-            np.array(items, np.int32)[item_numbers],
-            changes["value"].to_numpy(writable=True),
+            items,
+            changes["value"].to_numpy(),
             self._placed(changes["time"].to_numpy(writable=True)),
-            [schema.event_codes.get(name, 0) for name in changes["event"].to_list()],
+            [self.ratings.schema.event_codes.get(name, 0) for name in changes["event"].to_list()],
         )
-        kept = events.items >= 0
-        starts, order = group(user_numbers[kept], len(users))
-        events = events.take(np.flatnonzero(kept)[order])
-        for user, (first, end) in zip(users, pairwise(starts.tolist()), strict=True):
-            if end > first:
-                self.events[user] = self.pending(user).with_events(events.take(slice(first, end)))
+        rows_of = defaultdict(list)
+        for row, user in enumerate(changes["user"].to_list()):
+            if items[row] >= 0:
+                rows_of[user_id(user)].append(row)
+        for user, rows in rows_of.items():
+            self.events[user] = self.pending(user).with_events(events.take(np.array(rows)))
 
     def forget(self, user: str) -> None:
         rows = self.pending(user).rows
@@ -260,9 +258,8 @@ class Recent:
 
     def item_ids(self) -> pl.Series:
         """Each code's id, as text."""
-        return pl.concat(
-            [self.ratings.items.values.cast(pl.String), pl.Series(self.new_items, dtype=pl.String)]
-        )
+        trained = self.ratings.items.values.cast(pl.String)
+        return pl.concat([trained, pl.Series(self.new_items, dtype=pl.String)])
 
     def _coded(self, item: str) -> int:
         """An item's code, which a new item gets here; -1 for one that is ignored."""
@@ -304,10 +301,3 @@ def with_new_events(
         trained.feedback,
         None if kinds is None else np.append(kinds, new.kinds),
     )
-
-
-def _numbered(names: list[str], convert: Callable[[str], Any]) -> tuple[list[Any], NDArray[np.intp]]:
-    """The distinct values that the names convert to, and each name's number among them."""
-    numbers: dict[Any, int] = {}
-    by_name = {name: numbers.setdefault(convert(name), len(numbers)) for name in dict.fromkeys(names)}
-    return list(numbers), np.array([by_name[name] for name in names], np.intp)

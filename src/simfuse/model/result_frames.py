@@ -7,11 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from simfuse.arrays.product import Nearest
 from simfuse.data.ratings import Ratings
 from simfuse.io.values import as_written
 from simfuse.methods.results import Estimates, Kind, Source, Trace
-from simfuse.model import lookup, reasons
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.lists.route import ListJob, histories_in
@@ -20,6 +18,7 @@ from simfuse.runtime.jit import Floats
 
 _SOURCES = pl.Series("source", Source.labels())
 _KINDS = pl.Series(Kind.labels())
+_OWN_KINDS = [Kind.USER_BIAS, Kind.SIMILAR_ITEM, Kind.JOINT, Kind.FOLLOWS, Kind.REPEAT]  # about the person
 _LONGEST_CACHED = 100  # places
 
 
@@ -33,7 +32,7 @@ def lists_frame(
     else:
         users = people[rows.start + listed.rows()]
         ranks, sources = _ranks(listed, job.cut.first), _SOURCES[listed.sources]
-    columns = [ranks, table.ids(listed.items, "item"), pl.Series("score", listed.scores), sources]
+    columns = [ranks, table.ids_at(listed.items, "item"), pl.Series("score", listed.scores), sources]
     if listed.predictions is not None:
         columns.append(pl.Series("prediction", listed.predictions))
     if table.titles is not None:
@@ -52,31 +51,22 @@ def as_dates(seconds: Floats) -> pl.Series:
 def similar_items_frame(
     table: ListableItems, items: NDArray[Any], listed: Listed, offset: int
 ) -> pl.DataFrame:
-    columns = [
-        _ranks(listed, offset),
-        table.ids(listed.items, "neighbour"),
-        pl.Series("similarity", listed.scores),
-        pl.Series("overlap", listed.overlaps, pl.Int32),
-    ]
-    rows = listed.rows()
+    columns = _neighbour_columns(listed, table.ids_at(listed.items, "neighbour"), offset)
     if table.titles is not None:
         columns.append(table.titles_at(listed.items))
-    if len(table) > table.trained:
+    if table.size > table.trained:
         columns.append(_SOURCES[listed.sources])
-    return table.ids(items[rows]).to_frame("item").hstack(columns, in_place=True)
+    return table.ids_at(items[listed.rows()]).to_frame("item").hstack(columns, in_place=True)
 
 
-def similar_users_frame(ratings: Ratings, people: pl.Series, nearest: Nearest) -> pl.DataFrame:
-    found = nearest.products
-    rows = found.rows()
-    columns = {
-        "user": people[rows],
-        "rank": (np.arange(1, len(rows) + 1) - found.starts[rows]).astype(np.int32),
-        "neighbour": ratings.users.take(found.columns),
-        "similarity": found.values.astype(np.float64),
-        "overlap": nearest.overlaps,
-    }
-    return pl.DataFrame(columns)
+def similar_users_frame(ratings: Ratings, people: pl.Series, listed: Listed) -> pl.DataFrame:
+    columns = _neighbour_columns(listed, ratings.users.take(listed.items, "neighbour"), offset=0)
+    return people[listed.rows()].to_frame("user").hstack(columns, in_place=True)
+
+
+def _neighbour_columns(listed: Listed, neighbours: pl.Series, offset: int) -> list[pl.Series]:
+    similarities, overlaps = pl.Series("similarity", listed.scores), pl.Series("overlap", listed.overlaps)
+    return [_ranks(listed, offset), neighbours, similarities, overlaps]
 
 
 def audience_frame(
@@ -100,26 +90,22 @@ def predictions_frame(
     ratings: Ratings, users: pl.Series, items: pl.Series, estimates: Estimates
 ) -> pl.DataFrame:
     assert estimates.source is not None
-    columns = {
-        "user": users,
-        "item": items,
-        "prediction": estimates.value,
-        "source": _SOURCES[estimates.source],
-    }
+    sources = _SOURCES[estimates.source]
+    columns = {"user": users, "item": items, "prediction": estimates.value, "source": sources}
     if estimates.low is not None:
         columns |= {"low": estimates.low, "high": estimates.high}
-    if ratings.catalogue is not None and lookup.has_titles(ratings):
+    if ratings.catalogue and ratings.catalogue.has_titles:
         columns["title"] = ratings.catalogue.column("title", items)
     return pl.DataFrame(columns)
 
 
 def explanation_frame(table: ListableItems, trace: Trace, person: pl.Series) -> pl.DataFrame:
-    own = np.flatnonzero(np.isin(trace.kind, reasons.OWN_KINDS))
+    own = np.flatnonzero(np.isin(trace.kind, _OWN_KINDS))
     users = _or_null(table.ratings.users.values, trace.user)
     columns = {
         "kind": _KINDS[trace.kind],
         "user": users.cast(person.dtype).scatter(own, person[0]),
-        "item": _or_null(table.all_ids, trace.item),
+        "item": _or_null(table.ids.values, trace.item),
         "rating": as_written(trace.rating),
         "weight": pl.Series(trace.weight, nan_to_null=True),
         "contribution": trace.contribution,

@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simfuse.arrays.pairs import values_at
-from simfuse.arrays.product import Nearest
-from simfuse.arrays.sparse import Sparse
 from simfuse.arrays.top_lists import Eligible, Lists, extend
 from simfuse.data.interactions import Aim, Histories
 from simfuse.data.ratings import Ratings
@@ -17,10 +14,30 @@ from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.similar_items.item_space import ItemSpace
 from simfuse.methods.summary import Summary, summarise
-from simfuse.runtime.jit import Floats, Indices, Mask, Positions, Values
+from simfuse.model.lists.list_options import RankBy
+from simfuse.runtime.jit import Floats, Indices, Positions
 from simfuse.runtime.memory import require_memory
 
-RankBy = Literal["score", "rating"]
+
+class Filling(NamedTuple):
+    """What is listed where a method has no evidence."""
+
+    shares: Floats  # of each item
+    order: Indices  # the items, by share
+    source: Source
+
+    def added_to(self, lists: Lists, eligible: Eligible) -> Lists:
+        """The lists with their empty places filled, and marked with the source."""
+        unranked, begun = ~lists.filled(), np.flatnonzero(lists.lengths)
+        # A share is at most 1, so this puts the filling below all that the method ranked.
+        offsets = np.zeros(len(lists.lengths))
+        offsets[begun] = np.minimum(lists.scores[begun, lists.lengths[begun] - 1], 0.0) - 1
+        extend(self.order, self.shares, offsets, eligible, lists)
+        if len(lists.predictions):
+            lists.predictions[unranked] = np.nan
+        sources = lists.sources if len(lists.sources) else np.zeros(unranked.shape, np.uint8)
+        sources[unranked] = self.source
+        return lists._replace(sources=sources)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +70,8 @@ class Scorer:
             return self.scores(histories, rows, items)
         rated = self._rated(histories, rows, items)
         if times is not None and not np.isnan(times).all():
-            shifts, widths = self.method.time_effects(self.learned, histories, rows, items, _writable(times))
+            times = np.require(times, np.float64, ["C", "W"])  # for kernels; a frame's column is read-only
+            shifts, widths = self.method.time_effects(self.learned, histories, rows, items, times)
             rated = rated.adjusted(shifts, widths)
         return self.completed(rated, histories, rows, items)
 
@@ -100,85 +118,49 @@ class Scorer:
         value[gaps] = np.where(newcomer & known[gaps], shares[items[gaps]], 0.0)
         return Estimates(value, gaps * np.uint8(source))
 
-    def lists(
-        self, histories: Histories, eligible: Eligible, n: int, rank_by: RankBy = "score"
-    ) -> tuple[Lists, Positions]:
-        """Top-n lists, and how many places of each came from the method. The rest are popular items."""
+    def lists(self, histories: Histories, eligible: Eligible, n: int, rank_by: RankBy = "score") -> Lists:
+        """Top-n lists: the method's ranking, and after it what is popular or trending."""
         if rank_by == "rating":
             lists = rank_everything(self._unclipped, self.learned, histories, eligible, n)
         else:
             lists = self.method.rank(self.learned, histories, eligible, n)
-        return lists, self.fill(lists, eligible, histories.aim)
+        is_short = min(lists.lengths.tolist()) < n
+        return self.filling(histories.aim).added_to(lists, eligible) if is_short else lists
 
-    def fill(self, lists: Lists, eligible: Eligible, aim: Aim = "any") -> Positions:
-        """Add popular or trending items to short lists, and return how long each was before."""
-        ranked = lists.lengths.copy()
-        if min(ranked.tolist()) < lists.items.shape[1]:
-            # A share is at most 1, so this puts the filling below all that the method ranked.
-            offsets, begun = np.zeros(len(ranked)), np.flatnonzero(ranked)
-            offsets[begun] = np.minimum(lists.scores[begun, ranked[begun] - 1], 0.0) - 1
-            shares, order, _ = self.filling(aim)
-            extend(order, shares, offsets, eligible, lists)
-        return ranked
-
-    def filling(self, aim: Aim) -> tuple[Floats, Indices, Source]:
-        """What fills a short list: each item's share, the items in that order, and its name."""
+    def filling(self, aim: Aim) -> Filling:
         if aim != "any" and self.method.answers_aims:
-            return self.summary.trending, self.summary.trending_order, Source.TRENDING
-        return self.summary.popularity, self.summary.popular_order, Source.POPULAR
+            return Filling(self.summary.trending, self.summary.trending_order, Source.TRENDING)
+        return Filling(self.summary.popularity, self.summary.popular_order, Source.POPULAR)
 
-    def trace(
-        self, histories: Histories, rows: Positions, items: Positions, of: Target, times: Floats | None = None
-    ) -> Trace:
+    def trending(self) -> Filling:
+        """Without times, what is trending is what is popular."""
+        summary = self.summary
+        source = Source.POPULAR if np.array_equal(summary.trending, summary.popularity) else Source.TRENDING
+        return Filling(summary.trending, summary.trending_order, source)
+
+    def trace(self, histories: Histories, rows: Positions, items: Positions, of: Target) -> Trace:
         """The method's own account of these pairs. Those that it has no evidence for are left out."""
         known = np.flatnonzero(items >= 0).astype(np.int32)
         if len(known) == 0:
             return Trace.of(known, Kind.MODEL, 0.0)
         of = of if histories.explicit else "score"
         trace = self.method.trace(self.learned, histories, rows[known], items[known], of)
-        trace = trace._replace(pair=known[trace.pair])
-        if times is None or of == "score":
-            return trace
-        effects = self.method.time_effects(self.learned, histories, rows, items, _writable(times))[0]
-        timed = np.intersect1d(trace.pair, np.flatnonzero(effects))
-        return Trace.join([trace, Trace.of(timed, Kind.TIME, effects[timed])])
+        return trace._replace(pair=known[trace.pair])
 
-    def item_neighbours(self, ratings: Ratings, items: Positions, allowed: Mask, n: int) -> Nearest:
-        """Each item's n most similar among the `allowed`, best first. `ratings` is the training data."""
-        return self._item_space(ratings).nearest(items, allowed, n)
-
-    def item_cosines(self, ratings: Ratings, pools: Positions) -> Values:
-        """Pools × places × places: how alike the users of two items are. An item of -1 is like no other."""
-        return self._item_space(ratings).index.cosines(pools)
-
-    def item_overlaps(self, ratings: Ratings, first: Positions, second: Positions) -> Positions:
-        """How many users have both items of each pair."""
-        return self._item_space(ratings).index.overlaps(first, second)
-
-    def borrowed_scores(self, histories: Histories, lenders: Sparse) -> Floats:
-        """Histories × new items: the weighted mean of the scores of each one's row of `lenders`."""
-        from scipy.sparse import csr_array
-
-        items, columns = np.unique(lenders.columns, return_inverse=True)
-        weights = csr_array((lenders.values, columns, lenders.starts), (lenders.height, len(items)))
-        borrowed = (weights @ self.lender_scores(histories, items).T).T
-        return np.where(lenders.lengths() > 0, borrowed, np.nan)
-
-    def lender_scores(self, histories: Histories, items: Indices) -> Floats:
-        """Histories × items: list scores, with the method's bonus where the person has had and liked the item."""
-        rows = np.repeat(np.arange(len(histories), dtype=np.int32), len(items))
-        columns = np.tile(items.astype(np.int32), len(histories))
-        least = self.summary.mean if histories.explicit else 0.0
-        liked = values_at(histories.cells, rows, columns) >= np.float32(least)
-        scores = self.scores(histories, rows, columns).value + self.method.own_lender_bonus * liked
-        return scores.reshape(len(histories), len(items))
-
-    def _item_space(self, ratings: Ratings) -> ItemSpace:
-        """Made when it is first wanted, and kept."""
+    def item_space(self, ratings: Ratings) -> ItemSpace:
+        """How alike the items of the training data are. It is made when it is first wanted, and kept."""
         if not self._made_space:
             method = self.method if len(ratings.rated.values) else Method()  # `unlearned`
             self._made_space.append(method.item_space(self.learned, ratings))
         return self._made_space[0]
+
+    def clipped(self, values: Floats) -> Floats:
+        return np.minimum(np.maximum(values, self.summary.low), self.summary.high)
+
+    def rating_at(self, share: float) -> float:
+        """The rating this far up the scale. In a file of fours and fives, the scale still starts at one."""
+        bottom = min(self.summary.low, self.summary.high / 5)
+        return bottom + share * (self.summary.high - bottom)
 
     def _fall_back(self, histories: Histories, rows: Positions, items: Positions) -> Estimates:
         """The method's own fallback, or else the user's mean, the item's, or the mean of all."""
@@ -204,11 +186,3 @@ class Scorer:
 
     def _unclipped(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         return self._rated(histories, rows, items).value
-
-    def clipped(self, values: Floats) -> Floats:
-        return np.minimum(np.maximum(values, self.summary.low), self.summary.high)
-
-
-def _writable(times: Floats) -> Floats:
-    """As kernels take them; a frame's column is read-only."""
-    return np.require(times, np.float64, ["C", "W"])

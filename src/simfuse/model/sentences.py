@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +33,6 @@ _SENTENCES = {
     "follows": "often follows {item}",
     "trending": "trending",
     "liking": "the chance that you would like it",
-    "time": "how you were rating at about that time",
     "borrowed": "new, and like {item}",
     "stated": "your own answer",
     "calibration": "moving to the common scale, from 0 to 1",
@@ -69,27 +68,18 @@ _PURCHASE_COLUMNS = ("quantity", "qty", "units")
 _MONTH_IS_CLEAR = 330 * 86_400  # seconds from the data's latest event; further off, the year is told too
 
 
-class Row(NamedTuple):
-    """One row of an explanation, as a sentence needs it."""
-
-    kind: str
-    item: str = "it"  # its title or id, unless it is the item that is being explained
-    rating: float | None = None
-    user: object = None  # another user, whom only the operator may be told of
-
-
-def sentence(row: Row, deed: str | None = None) -> str:
-    """`deed` is what the person did, as in "viewed Alien", where that is known."""
-    if row.rating is not None:
-        deed = f"gave {row.item} a {row.rating:.4g}"
-    others = "people like you" if row.user is None else f"user {row.user}, who is like you,"
-    return _SENTENCES[row.kind].format(others=others, item=row.item, did=deed or f"chose {row.item}")
-
-
 def sentence_of(row: Mapping[str, Any], target: object = None) -> str:
     """One row of a matcher's explanation in words. The person being explained, `target`, is "it"."""
     item = "it" if row["item"] in (None, target) else str(row["item"])
-    return sentence(Row(row["kind"], item, row["rating"], row["user"]))
+    return _sentence(row["kind"], item, row["rating"], row["user"])
+
+
+def _sentence(kind: str, item: str, rating: float | None, user: object, deed: str | None = None) -> str:
+    """`user` is someone else, whom only the operator may be told of. `deed` is such as "viewed Alien"."""
+    if rating is not None:
+        deed = f"gave {item} a {rating:.4g}"
+    others = "people like you" if user is None else f"user {user}, who is like you,"
+    return _SENTENCES[kind].format(others=others, item=item, did=deed or f"chose {item}")
 
 
 class Wording:
@@ -107,9 +97,8 @@ class Wording:
         for person, target, kind, item, rating in zip(*(column.tolist() for column in columns), strict=True):
             if kind == Kind.BORROWED:
                 item = self._table.closest_lenders.item(target - self._table.trained)
-            said.append(
-                _ABOUT_OTHERS.get(_KINDS[kind]) or self._told(person, target, _KINDS[kind], item, rating)
-            )
+            label = _KINDS[kind]
+            said.append(_ABOUT_OTHERS.get(label) or self._told(person, target, label, item, rating))
         return said
 
     def explanation(self, trace: Trace, target: int) -> list[str]:
@@ -128,10 +117,10 @@ class Wording:
         if kind == "repeat" and self._interactions.explicit and math.isnan(rating):
             cells = self._interactions.cells
             rating = float(cells.values[_entries(cells, person, item)].sum())
-        row = Row(kind, name, None if math.isnan(rating) else rating, user)
-        if kind not in _OWN_DEEDS or row.rating is not None:
-            return sentence(row)
-        return sentence(row, self._deed(person, item, name, with_dates=kind == "repeat"))
+        if not math.isnan(rating):
+            return _sentence(kind, name, rating, user)
+        deed = self._deed(person, item, name, with_dates=kind == "repeat") if kind in _OWN_DEEDS else None
+        return _sentence(kind, name, None, user, deed)
 
     def _deed(self, person: int, item: int, name: str, with_dates: bool) -> str:
         """Such as "viewed Alien", or with dates "bought it 6 times, last in March"."""
@@ -139,10 +128,7 @@ class Wording:
         verb = self._usual_verb
         if kinds is None and not with_dates:
             return verb.format(name)
-        entries = _entries(events, person, item)
-        counted = [
-            entry for entry in range(entries.start, entries.stop) if not events.values.item(entry) <= 0
-        ]
+        counted = [entry for entry in _entries(events, person, item) if not events.values.item(entry) <= 0]
         if kinds is not None and counted:
             names = self._table.ratings.schema.event_names
             verbs = [_verb_of(names[kinds.item(entry)]) or verb for entry in counted]
@@ -150,9 +136,7 @@ class Wording:
             counted = [entry for entry, own in zip(counted, verbs, strict=True) if own == verb]
         if not with_dates:
             return verb.format(name)
-        moments = (
-            set() if times is None else {time for time in times[counted].tolist() if not math.isnan(time)}
-        )
+        moments = set() if times is None else set(filter(math.isfinite, times[counted].tolist()))
         count = len(moments) or len(counted)  # an order's lines are one purchase
         month = self._month(max(moments)) if moments and self._table.dated else None
         if count < 2:
@@ -179,8 +163,8 @@ def _verb_of(event_name: str) -> str | None:
     return next((verb for word, verb in _VERBS.items() if word in event_name), None)
 
 
-def _entries(matrix: Sparse, row: int, column: int) -> slice:
+def _entries(matrix: Sparse, row: int, column: int) -> range:
     """Where a pair's entries are, in a matrix with sorted rows."""
     start, stop = matrix.starts.item(row), matrix.starts.item(row + 1)
     first, after = matrix.columns[start:stop].searchsorted(np.array([column, column + 1], np.uint32)).tolist()
-    return slice(start + first, start + after)
+    return range(start + first, start + after)

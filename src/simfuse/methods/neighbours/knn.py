@@ -11,13 +11,7 @@ from simfuse.arrays.top_lists import Eligible, Lists, empty_lists
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
-from simfuse.methods.neighbours.item_lists import (
-    SUMS_PER_ITEM,
-    StoredSimilarities,
-    estimate_pairs,
-    leading_sums,
-    lists_from_items,
-)
+from simfuse.methods.neighbours import item_lists
 from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
 from simfuse.methods.neighbours.neighbour_search import compare_items
 from simfuse.methods.neighbours.user_lists import Scoring, list_scores
@@ -75,16 +69,14 @@ class ItemKNN(_KNN):
     Only the `keep` items most similar to i are stored and can vote. `keep=0` stores no table, and is exact.
     """
 
+    trusted_term: ClassVar[int] = ITEM_TERM
+
     k: Count = 30
     keep: Size = 200
 
     @property
     def shares(self) -> tuple[float, float, float]:
         return 0.0, 1.0, 0.0
-
-    @property
-    def trusted_term(self) -> int:
-        return ITEM_TERM
 
     def learn(self, ratings: Ratings) -> Learned:
         similarity = self.measure("items")
@@ -95,13 +87,8 @@ class ItemKNN(_KNN):
             return learned | {"items": space, "by_item": ratings.rated_by_item}
         product = compare_items(similarity, space, ratings.rated_by_item, slice(0, len(ratings.items)))
         table = top_products(product._replace(right_columns=product.left.matrix), self.keep)
-        most_support = leading_sums(table, min(self.k, self.keep))
-        return learned | {
-            "table": table,
-            "listed_by": table.transposed(),
-            "most_support": most_support,
-            "k": self.k,
-        }
+        learned |= {"table": table, "listed_by": table.transposed(), "k": self.k}
+        return learned | {"most_support": item_lists.leading_sums(table, min(self.k, self.keep))}
 
     def rate(self, learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Floats:
         if not (self.keep and histories.explicit):
@@ -121,23 +108,14 @@ class ItemKNN(_KNN):
         most_support = learned["most_support"]
         if self.k > learned["k"]:  # k was raised after learning
             most_support = np.full_like(most_support, np.inf)
-        table, width = (
-            StoredSimilarities(learned["table"], learned["listed_by"], most_support),
-            len(most_support),
-        )
-        explicit = histories.explicit
+        table = item_lists.StoredSimilarities(learned["table"], learned["listed_by"], most_support)
+        width, explicit = len(most_support), histories.explicit
         lists = empty_lists(len(histories), n, predicted=explicit)
         # If every stored neighbour votes, the bounds are the scores.
         scoring = self.scoring(learned, histories, width if self.keep <= self.k else self.k)
-        lists_from_items(
-            histories.rated if explicit else histories.cells,  # on clicks, no value is read
-            table,
-            scoring,
-            eligible,
-            zeros(SUMS_PER_ITEM * width),
-            zeros(width, np.uint32),
-            lists,
-        )
+        rated = histories.rated if explicit else histories.cells  # on clicks, no value is read
+        sums, marks = zeros(item_lists.SUMS_PER_ITEM * width), zeros(width, np.uint32)
+        item_lists.lists_from_items(rated, table, scoring, eligible, sums, marks, lists)
         return lists
 
     def memory(self, ratings: Ratings) -> int:
@@ -156,4 +134,5 @@ class ItemKNN(_KNN):
 
 def _estimate_block(shared: tuple[Sparse, Sparse, Scoring, Positions, Positions], pairs: slice) -> Floats:
     histories, table, scoring, rows, items = shared
-    return estimate_pairs(histories, table, scoring, rows[pairs], items[pairs], zeros(table.width, np.uint32))
+    marks = zeros(table.width, np.uint32)
+    return item_lists.estimate_pairs(histories, table, scoring, rows[pairs], items[pairs], marks)

@@ -49,6 +49,7 @@ class NeighbourMethod(Method):
     """Methods that differ only in their `query_settings` share one search, so a grid over those is cheap."""
 
     query_settings: ClassVar[tuple[str, ...]] = ()  # those that can change without learning again
+    trusted_term: ClassVar[int] = USER_TERM  # its Σ s says how far a list trusts an estimate
 
     k: Count = 40
     center: Centring = "mean"
@@ -58,30 +59,22 @@ class NeighbourMethod(Method):
         """The weights of similar users, similar items, and similar users on similar items."""
         raise NotImplementedError
 
-    @property
-    def trusted_term(self) -> int:
-        """The term whose Σ s says how far a list trusts an estimate."""
-        return USER_TERM
-
     def learn_centres(self, ratings: Ratings, users: bool, items: bool) -> Learned:
         """`center="mean"` takes off the means of the users, of the items, or both."""
-        centres = {"user_centres": np.zeros(len(ratings.users)), "item_centres": np.zeros(len(ratings.items))}
-        low = rating_statistics(ratings)[1]
+        user_centres, item_centres = np.zeros(len(ratings.users)), np.zeros(len(ratings.items))
+        mean, low, _ = rating_statistics(ratings)
+        learned: Learned = {"low": low}
         if self.center == "bias":
-            biases = learn_biases(ratings.rated)
-            return {
-                "low": low,
-                "user_centres": biases["user"],
-                "item_centres": biases["mean"] + biases["item"],
-                "biases": biases,
-            }
+            learned["biases"] = biases = learn_biases(ratings.rated)
+            user_centres, item_centres = biases["user"], biases["mean"] + biases["item"]
+        else:
+            learned["centres_users"] = self.center == "mean" and users
         if self.center == "mean" and len(ratings.rated.values):
-            mean = ratings.rated.values.mean(dtype=np.float64)
             if users:
-                centres["user_centres"] = ratings.rated.row_means()
+                user_centres = ratings.rated.row_means()
             if items:
-                centres["item_centres"] = ratings.rated.column_means() - (mean if users else 0.0)
-        return centres | {"low": low, "centres_users": self.center == "mean" and users}
+                item_centres = ratings.rated.column_means() - (mean if users else 0.0)
+        return learned | {"user_centres": user_centres, "item_centres": item_centres}
 
     def centres(self, learned: Learned, histories: Histories) -> Centres:
         if self.center == "bias":
@@ -128,9 +121,8 @@ class NeighbourMethod(Method):
         self, learned: Learned, histories: Histories, rows: Positions, items: Positions, of: Target
     ) -> Trace:
         parts = [Trace.of(rows[:0], Kind.BASELINE, 0.0)]
-        for pairs, found in self.neighbour_batches(
-            learned, histories, rows, items, self.k, self._needed_for(of)
-        ):
+        batches = self.neighbour_batches(learned, histories, rows, items, self.k, self._needed_for(of))
+        for pairs, found in batches:
             trace = self._trace(found, learned, histories.explicit, of)
             parts.append(trace._replace(pair=trace.pair + pairs.start))
         return Trace.join(parts)
@@ -158,15 +150,13 @@ class NeighbourMethod(Method):
             yield pairs, PairNeighbours(users, others, items[pairs], own_centres)
 
     def scoring(self, learned: Learned, histories: Histories, k: int) -> Scoring:
-        return Scoring(
-            self.centres(learned, histories), min(k, _MOST_VOTES), histories.explicit, learned["low"]
-        )
+        centres = self.centres(learned, histories)
+        return Scoring(centres, min(k, _MOST_VOTES), histories.explicit, learned["low"])
 
     def rank_by_users(self, learned: Learned, histories: Histories, eligible: Eligible, n: int) -> Lists:
         """Exact lists from the similar users alone."""
-        similarities, blocks = neighbour_search.compare_histories(
-            self.measure("users"), learned, histories
-        ).planned()
+        product = neighbour_search.compare_histories(self.measure("users"), learned, histories)
+        similarities, blocks = product.planned()
         by_user, parts = learned["by_user"], []
         shortlist = neighbour_search.shortlist_length(by_user, self.k)
         for block in blocks:

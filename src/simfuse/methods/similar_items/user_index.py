@@ -39,10 +39,10 @@ class UserIndex(NamedTuple):
         _count_overlaps(self, first, second, zeros(self.user_count, np.uint32), shared)
         return shared
 
-    def cosines(self, pools: Positions) -> Values:
-        """Pools × places × places: the cosine of two items' sets of users. An item of -1 has none."""
-        cosines = np.zeros((*pools.shape, pools.shape[1]), np.float32)
-        _pool_cosines(self, pools, zeros(self.user_count, np.uint32), cosines)
+    def cosines(self, items: Positions) -> Values:
+        """Items × items: the cosine of two items' sets of users. An item outside the index has none."""
+        cosines = np.zeros((len(items), len(items)), np.float32)
+        _fill_cosines(self, items, zeros(self.user_count, np.uint32), cosines)
         return cosines
 
 
@@ -77,45 +77,38 @@ def _fill_rows(by_user: Sparse, order: Indices, by_item: Sparse, cursors: Offset
 
 
 @kernel
-def _pool_cosines(index: UserIndex, pools: Positions, bit_of: Indices, cosines: Values) -> None:
+def _fill_cosines(index: UserIndex, items: Positions, bit_of: Indices, cosines: Values) -> None:
     """Each item's users become a row of bits. `bit_of` is a zero for each user; bits count from 1."""
-    size = pools.shape[1]
-    most_users = min(size * _USERS_FOR_COSINES, index.user_count)
-    bits = np.zeros((size, most_users // _WORD_BITS + 1), np.int64)
-    met = np.empty(most_users + 2, np.uint32)
-    sampled_shares, scales = np.empty(size, np.float32), np.empty(size, np.float32)
-    for row in range(len(pools)):
-        users_met = 0
-        for place in range(size):
-            item = pools[row, place]
-            if item < 0 or index.counts[item] == 0:
-                sampled_shares[place], scales[place] = 1, 0
-                continue
-            first = index.starts[item]
-            sampled = min(index.starts[item + 1] - first, _USERS_FOR_COSINES)
-            sampled_shares[place] = sampled / index.counts[item]
-            scales[place] = 1 / np.sqrt(index.counts[item])
-            for entry in range(np.uint64(first), np.uint64(first + sampled)):
-                user = index.users[entry]
-                if bit_of[user] == 0:
-                    met[users_met] = user
-                    users_met += 1
-                    bit_of[user] = users_met
-                own_word, bit = divmod(np.uint64(bit_of[user]), np.uint64(_WORD_BITS))
-                bits[place, own_word] |= np.int64(1) << np.int64(bit)
-            words = np.uint64(users_met // _WORD_BITS + 1)
-            for other in range(place + 1):
-                shared = 0
-                for word in range(words):
-                    shared += bit_count(bits[place, word] & bits[other, word])
-                estimate = shared / min(sampled_shares[place], sampled_shares[other])
-                cosine = min(estimate * scales[place] * scales[other], 1.0)
-                cosines[row, place, other] = cosines[row, other, place] = cosine
-        for user in met[:users_met]:
-            bit_of[user] = 0
-        for place in range(size):
-            for word in range(users_met // _WORD_BITS + 1):
-                bits[place, word] = 0
+    most_users = min(len(items) * _USERS_FOR_COSINES, index.user_count)
+    bits = np.zeros((len(items), most_users // _WORD_BITS + 1), np.int64)
+    met, users_met = np.empty(most_users + 2, np.uint32), 0
+    sampled_shares, scales = np.empty(len(items), np.float32), np.empty(len(items), np.float32)
+    for place in range(len(items)):
+        item = items[place]
+        if not 0 <= item < len(index.counts) or index.counts[item] == 0:
+            sampled_shares[place], scales[place] = 1, 0
+            continue
+        first = index.starts[item]
+        sampled = min(index.starts[item + 1] - first, _USERS_FOR_COSINES)
+        sampled_shares[place] = sampled / index.counts[item]
+        scales[place] = 1 / np.sqrt(index.counts[item])
+        for entry in range(np.uint64(first), np.uint64(first + sampled)):
+            user = index.users[entry]
+            if bit_of[user] == 0:
+                met[users_met] = user
+                users_met += 1
+                bit_of[user] = users_met
+            own_word, bit = divmod(np.uint64(bit_of[user]), np.uint64(_WORD_BITS))
+            bits[place, own_word] |= np.int64(1) << np.int64(bit)
+        words = np.uint64(users_met // _WORD_BITS + 1)
+        for other in range(place + 1):
+            shared = 0
+            for word in range(words):
+                shared += bit_count(bits[place, word] & bits[other, word])
+            estimate = shared / min(sampled_shares[place], sampled_shares[other])
+            cosines[place, other] = cosines[other, place] = min(estimate * scales[place] * scales[other], 1.0)
+    for user in met[:users_met]:
+        bit_of[user] = 0
 
 
 @kernel

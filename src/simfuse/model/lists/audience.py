@@ -8,7 +8,7 @@ from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
 from simfuse.methods.learned_fusion import LearnedFusion
 from simfuse.methods.results import Source
-from simfuse.model.lists.borrowing import new_item_discount
+from simfuse.model.lists.borrowing import borrowed_scores
 from simfuse.model.lists.list_options import ListOptions
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.planning import aimed
@@ -40,7 +40,7 @@ def best_users(
     lenders = None
     if item >= table.trained:
         wanted[[row for row, items in everyone.untrained.items() if table.text(item) in items]] = False
-        lenders = table.new.lenders.take(np.array([item - table.trained]))
+        lenders = table.lenders_of(item)
     rows, size = np.flatnonzero(wanted), max(_SMALLEST_POOL, _POOL_PER_PLACE * n)
     # Only the default model's scores are known to follow the likeness that the pool is drawn by.
     if isinstance(scorer.method, LearnedFusion) and len(rows) > max(_ALL_SCORED, size):
@@ -72,7 +72,7 @@ def _likelihood(
         seeds = np.array([item], np.int32) if lenders is None else lenders.columns.astype(np.int32)
         weights = np.ones(1) if lenders is None else lenders.values
         everything, count = np.ones(table.trained, bool), min(_NEIGHBOURS, table.trained)
-        found = scorer.item_neighbours(table.ratings, seeds, everything, count).products
+        found = scorer.item_space(table.ratings).nearest(seeds, everything, count).products
         np.add.at(nearness, found.columns, found.values * weights[found.rows()])
         nearness[seeds] = nearness.max() or 1.0
     cells = histories.cells
@@ -83,7 +83,7 @@ def _likelihood(
 def _score_block(job: _AudienceJob, block: slice) -> Floats:
     histories = job.histories.take(block)
     if job.lenders is not None:
-        return job.scorer.borrowed_scores(histories, job.lenders)[:, 0] - new_item_discount(job.scorer)
+        return borrowed_scores(job.scorer, histories, job.lenders)[:, 0]
     rows = np.arange(len(histories), dtype=np.int32)
     estimates = job.scorer.scores(histories, rows, np.full(len(rows), job.item, np.int32))
     return np.where(estimates.source == Source.MODEL, estimates.value, np.nan)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simfuse.arrays.pairs import values_at
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.interactions import Histories
-from simfuse.methods.results import Source
+from simfuse.methods.results import Kind, Source, Trace
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.scorer import Scorer
-from simfuse.runtime.jit import Mask
+from simfuse.runtime.jit import Floats, Indices, Mask
 
 LEADING_PLACES = 3
 _SHORT_HISTORY = 5  # items, such as a cart or a product page
@@ -38,12 +39,39 @@ def plan_borrowing(
     if not table.closest_borrowers:
         return None
     all_compete = named or bool(np.count_nonzero(allowed[: table.trained]) <= _FEW_TRAINED)
-    return Borrowing(
-        table.new.lenders, table.closest_borrowers, allowed[table.trained :], banned, all_compete
-    )
+    new = allowed[table.trained :]
+    return Borrowing(table.new.lenders, table.closest_borrowers, new, banned, all_compete)
 
 
-def new_item_discount(scorer: Scorer) -> float:
+def borrowed_scores(scorer: Scorer, histories: Histories, lenders: Sparse) -> Floats:
+    """Histories × new items, given a row of `lenders` for each. NaN for one that has none."""
+    items, columns = np.unique(lenders.columns, return_inverse=True)
+    weights = Sparse(lenders.starts, columns.astype(np.uint32), lenders.values, len(items)).to_scipy()
+    borrowed = (weights @ _lender_scores(scorer, histories, items).T).T
+    return np.where(lenders.lengths() > 0, borrowed - _discount(scorer), np.nan)
+
+
+def borrowed_trace(scorer: Scorer, history: Histories, lenders: Sparse) -> Trace:
+    """One new item's score for one person, with a row for each of its lenders."""
+    pair = np.zeros(len(lenders.columns), np.int32)
+    parts = lenders.values * _lender_scores(scorer, history, lenders.columns)[0]
+    trace = Trace.of(pair, Kind.BORROWED, parts, item=lenders.columns, weight=lenders.values)
+    trace = trace.where(np.argsort(-parts, kind="stable"))
+    discount = Trace.of(pair[:1], Kind.SHRINKAGE, -_discount(scorer))
+    return Trace.join([trace, discount]) if _discount(scorer) > 0 else trace
+
+
+def _lender_scores(scorer: Scorer, histories: Histories, items: Indices) -> Floats:
+    """Histories × items: list scores, with the method's bonus where the person has had and liked the item."""
+    rows = np.repeat(np.arange(len(histories), dtype=np.int32), len(items))
+    columns = np.tile(items.astype(np.int32), len(histories))
+    least = scorer.summary.mean if histories.explicit else 0.0
+    liked = values_at(histories.cells, rows, columns) >= np.float32(least)
+    scores = scorer.scores(histories, rows, columns).value + scorer.method.own_lender_bonus * liked
+    return scores.reshape(len(histories), len(items))
+
+
+def _discount(scorer: Scorer) -> float:
     """The bonus for a lender that the person has had orders new items well, but would put them above all others."""
     return scorer.method.own_lender_bonus / 2
 
@@ -66,10 +94,8 @@ def with_new_items(
             new = new[~np.isin(trained + new, banned.columns)]
         if len(new):
             history = histories.take(slice(row, row + 1))
-            (scores,) = scorer.borrowed_scores(history, borrowing.lenders.take(new)) - new_item_discount(
-                scorer
-            )
-            borrowed = Listed.of(np.array([len(new)]), trained + new, scores, Source.NEW_ITEM)
+            (scores,) = borrowed_scores(scorer, history, borrowing.lenders.take(new))
+            borrowed = Listed.of([len(new)], trained + new, scores, Source.NEW_ITEM)
             pool = pool.merged(borrowed._replace(predictions=np.full(len(new), np.nan)))
         merged.append(pool)
     return Listed.join(merged)

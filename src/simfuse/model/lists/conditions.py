@@ -83,9 +83,8 @@ class Attribute:
         elif (limit := _as_day(value)) is not None:
             amounts, unit = self._days, "dates such as 2024-03-31"
         else:
-            raise OptionError(
-                "where", f"takes a number or a date such as 2024-03-31 after {sign}, not {value!r}."
-            )
+            problem = f"takes a number or a date such as 2024-03-31 after {sign}, not {value!r}."
+            raise OptionError("where", problem)
         if np.isnan(amounts).all():
             raise OptionError("where", f"cannot compare {self._name} with {value}: it holds no {unit}.")
         return np.asarray(_ORDERS[sign](amounts, limit))

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simfuse.methods.similar_items.user_index import UserIndex
 from simfuse.model.lists.listed import Listed
-from simfuse.runtime.executor import ceil_div
-from simfuse.runtime.jit import Floats, Positions, Values
+from simfuse.runtime.executor import blocks_of, ceil_div
 
 Draw = Callable[[slice, int], Listed]  # gives the pools of these rows, to this depth
-Cosines = Callable[[Positions], Values]  # gives the table of cosines among these items
 
 _VARIED_AMONG = 50  # variety reorders the pool in runs of this many items
 _DEPTH_FOR_LIMITS = 4  # times the places wanted, since limits pass over many items
@@ -32,7 +31,7 @@ class Cut(NamedTuple):
     stop: int
     limits: Sequence[Limit] = ()
     variety: float = 0.0
-    cosines: Cosines | None = None
+    users: UserIndex | None = None  # for variety: items with the same users are alike
 
 
 def cut_lists(draw: Draw, rows: slice, cut: Cut) -> Listed:
@@ -72,44 +71,33 @@ class _ValueCounts:
 def _choices(pool: Listed, cut: Cut) -> Iterator[int]:
     """The pool's entries in the order of the list, without those that a limit passes over."""
     tallies, items = [_ValueCounts(limit) for limit in cut.limits], pool.items.tolist()
-    for start in range(0, len(items), _VARIED_AMONG):
-        entries = list(range(start, min(start + _VARIED_AMONG, len(items))))
-        entries = _with_room(entries, items, tallies)
-        picker = _VariedPicker(pool, entries, cut) if cut.variety and len(entries) > 1 else None
-        while entries:
-            entry = picker.pick(entries) if picker else entries[0]
+
+    def has_room(entry: int) -> bool:
+        for tally in tallies:  # noqa: SIM110  # `all` takes thrice as long, and a deep pool has thousands
+            if not tally.full.isdisjoint(tally.values[items[entry]]):
+                return False
+        return True
+
+    for run in blocks_of(len(items), _VARIED_AMONG):
+        entries = filter(has_room, range(run.start, run.stop))  # lazily, since each choice takes up room
+        for entry in _varied(pool, list(entries), cut, has_room) if cut.variety else entries:
             yield entry
-            entries.remove(entry)
             for tally in tallies:
                 tally.add(items[entry])
-            entries = _with_room(entries, items, tallies)
 
 
-def _with_room(entries: list[int], items: list[int], tallies: list[_ValueCounts]) -> list[int]:
-    for tally in tallies:
-        full, values = tally.full, tally.values
-        if full:
-            entries = [entry for entry in entries if full.isdisjoint(values[items[entry]])]
-    return entries
-
-
-class _VariedPicker:
-    """An entry's merit is (1 − variety) · its relative score − variety · its greatest cosine to one picked."""
-
-    def __init__(self, pool: Listed, entries: list[int], cut: Cut) -> None:
-        assert cut.cosines is not None
-        self._place = {entry: place for place, entry in enumerate(entries)}
-        self._merits = (1 - cut.variety) * _relative_scores(pool.scores[entries])
-        self._merits_beside = self._merits - cut.variety * cut.cosines(pool.items[entries])  # each pick
-
-    def pick(self, entries: list[int]) -> int:
-        merits = self._merits.tolist()
-        best = max(entries, key=lambda entry: merits[self._place[entry]])
-        self._merits = np.minimum(self._merits, self._merits_beside[self._place[best]])
-        return best
-
-
-def _relative_scores(scores: Floats) -> Floats:
-    """From 1 for the first to 0 for the last, since each method's scores have a scale of their own."""
-    heights = scores - scores[-1]
-    return np.asarray(heights / (heights[0] or 1.0))
+def _varied(pool: Listed, entries: list[int], cut: Cut, has_room: Callable[[int], bool]) -> Iterator[int]:
+    """By merit: (1 − variety) · an entry's relative score − variety · its greatest cosine to one picked."""
+    if not entries:
+        return
+    assert cut.users is not None
+    # Each method's scores have a scale of their own, so these run from 1 for the first to 0 for the last.
+    heights = pool.scores[entries] - pool.scores[entries[-1]]
+    merits = (1 - cut.variety) * (heights / (heights[0] or 1.0))
+    merits_beside = merits - cut.variety * cut.users.cosines(pool.items[entries])  # a row for each pick
+    for _ in entries:
+        best = merits.argmax()
+        merits[best] = -np.inf
+        if has_room(entries[best]):
+            yield entries[best]
+            merits = np.minimum(merits, merits_beside[best])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from simfuse.arrays import sparse
 from simfuse.arrays.sparse import Sparse
@@ -14,6 +15,7 @@ from simfuse.errors import SimfuseError, option
 from simfuse.model.lists.conditions import parse_conditions
 from simfuse.model.lists.list_options import ListOptions, ListRules, OptionError, Tell
 from simfuse.model.lists.listable_items import ListableItems
+from simfuse.model.people import People
 from simfuse.runtime.jit import Mask, Positions
 
 Pairs = tuple[pl.Series, Positions]  # users' ids, and the item that each is not to be offered
@@ -22,11 +24,11 @@ Pairs = tuple[pl.Series, Positions]  # users' ids, and the item that each is not
 def allowed_items(
     table: ListableItems, available: Mask, rules: ListRules, tell: Tell
 ) -> tuple[Mask, Pairs | None]:
-    """The items that pass `only`, `where` and `exclude`, and the pairs that `exclude` names."""
-    allowed, pairs = available, None
+    """The items that are available and pass `only`, `where` and `exclude`, and the pairs that `exclude` names."""
+    allowed, pairs = table.listable(available), None
     if rules.only is not None:
         named = _positions(table, _listed_ids(rules.only), "only")
-        allowed = allowed & mask_of(named, len(table))
+        allowed = allowed & mask_of(named, table.size)
         if np.count_nonzero(named < 0) > len(named) / 2:  # a few are usual, but most is the wrong column
             tell(f"Of the {len(named):,} in {option('only')}, {(named < 0).sum():,} match no item.")
     for condition in parse_conditions(rules.where) if rules.where else ():
@@ -34,7 +36,7 @@ def allowed_items(
     if rules.exclude is not None:
         users, items = _exclusions(table, rules.exclude)
         if users is None:
-            allowed = allowed & ~mask_of(items, len(table))
+            allowed = allowed & ~mask_of(items, table.size)
         else:
             pairs = users, items
     return allowed, pairs
@@ -45,22 +47,31 @@ def banned_items(histories: Histories, options: ListOptions) -> Sparse:
     return histories.seen if options.kind == "new" and not options.include_seen else histories.hides
 
 
-def pairs_matrix(pairs: Pairs, people: pl.Series, width: int) -> Sparse:
-    """The excluded items of each of these people."""
-    if people.has_nulls() or people.is_empty():
-        return sparse.empty(len(people), width)
-    users, items = pairs
-    distinct, person_of_row = Ids.factorize(people)
-    persons = distinct.locate(users)
-    known = (persons >= 0) & (items >= 0)
-    matrix, _ = sparse.from_entries(persons[known], items[known], items[known], len(distinct), width)
-    return matrix.take(person_of_row)
+def also_banned(table: ListableItems, people: People, pairs: Pairs | None) -> Sparse | None:
+    """People × all items: the pairs of `exclude`, and the new items that someone has had or hidden."""
+    excluded = None
+    if pairs is not None and len(people.ids) and not people.ids.has_nulls():
+        distinct, person_of_row = Ids.factorize(people.ids)
+        excluded = _matrix(distinct.locate(pairs[0]), pairs[1], len(distinct), table.size).take(person_of_row)
+    if not people.untrained or table.size == table.trained:
+        return excluded
+    rows, items = np.array(
+        [(row, table.find(item)) for row, had in people.untrained.items() for item in had]
+    ).T
+    had = _matrix(rows, items, len(people.ids), table.size)
+    return had if excluded is None else united(had, excluded)
 
 
 def united(first: Sparse, second: Sparse) -> Sparse:
     """The entries of both, in the width of the first."""
     rows, columns = np.append(first.rows(), second.rows()), np.append(first.columns, second.columns)
-    return sparse.from_entries(rows, columns, columns, first.height, first.width)[0]
+    return _matrix(rows, columns, first.height, first.width)
+
+
+def _matrix(rows: NDArray[Any], items: NDArray[Any], height: int, width: int) -> Sparse:
+    """An entry for each pair that lies within this shape."""
+    kept = (rows >= 0) & (items >= 0) & (items < width)
+    return sparse.from_entries(rows[kept], items[kept], items[kept], height, width)[0]
 
 
 def mask_of(positions: Positions, size: int) -> Mask:

@@ -18,6 +18,7 @@ MaxPer = Mapping[str, int] | Sequence[str] | str
 Tell = Callable[[str], None]  # takes a note for the caller, such as why a list is empty
 
 _LAST_OFFSET = 10**9
+_WHOLE, _REAL = (int, Integral), (float, Real)  # the plain type is much quicker to check, so it comes first
 
 
 def _described(default: Any, description: str) -> Any:
@@ -45,7 +46,7 @@ class ListRules:
         _check_whole("offset", self.offset, least=0)
         if self.offset > _LAST_OFFSET:
             raise OptionError("offset", f"can be at most {_LAST_OFFSET:,}.")
-        if not (isinstance(self.variety, float | Real) and 0 <= self.variety <= 1):
+        if not (isinstance(self.variety, _REAL) and 0 <= self.variety <= 1):
             raise OptionError("variety", f"must be a number from 0 to 1, not {self.variety!r}.")
 
     @classmethod
@@ -56,11 +57,10 @@ class ListRules:
     def limits(self) -> dict[str, int]:
         """`max_per`, in whichever form it was given."""
         given = as_several(self.max_per or ())
-        pairs = (
-            given.items() if isinstance(given, Mapping) else (str(one).partition("=")[::2] for one in given)
-        )
+        if not isinstance(given, Mapping):
+            given = dict(str(one).partition("=")[::2] for one in given)
         limits = {}
-        for name, most in pairs:
+        for name, most in given.items():
             if not str(most).strip().isdecimal() or int(most) < 1:
                 raise OptionError("max_per", "needs an attribute and a whole number from 1, as in brand=2.")
             limits[str(name).strip()] = int(most)
@@ -118,7 +118,7 @@ def checked_length(n: Any, most: int) -> int:
 
 
 def _check_whole(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, int | Integral) or value < least:
+    if not isinstance(value, _WHOLE) or value < least:
         raise OptionError(name, f"must be a whole number from {least}, not {value!r}.")
 
 

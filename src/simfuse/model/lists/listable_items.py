@@ -1,6 +1,6 @@
 """The items that a list can hold, by position: the trained ones, and then those that only the catalogue has."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from simfuse.arrays.sparse import Sparse
 from simfuse.data.catalogue import AVAILABLE
 from simfuse.data.column_names import key
-from simfuse.data.ids import Ids, id_text, without_point
+from simfuse.data.ids import Ids, id_text
 from simfuse.data.ratings import Ratings
 from simfuse.errors import did_you_mean, option
 from simfuse.methods.new_items import NewItems
@@ -31,40 +31,31 @@ class ListableItems:
         self.ratings = ratings
         self.trained = len(ratings.items)
         self.new = NewItems.of(ratings.catalogue, ratings.items, popularity, before)
-        self._ids = ratings.items
+        self.ids = ratings.items
         if len(self.new.ids):
             parts = [ids.values.to_frame("id") for ids in (ratings.items, self.new.ids)]
-            self._ids = Ids(pl.concat(parts, how="vertical_relaxed", rechunk=True)["id"])
-        self._has_text_ids = self._ids.values.dtype == pl.String
-        self._size = len(self._ids)
+            self.ids = Ids(pl.concat(parts, how="vertical_relaxed", rechunk=True)["id"])
+        self.size = len(self.ids)
+        self._has_text_ids = self.ids.values.dtype == pl.String
         self._attributes: dict[str, Attribute] = {}
-
-    def __len__(self) -> int:
-        return self._size
 
     @cached_property
     def titles(self) -> pl.Series | None:
         catalogue = self.ratings.catalogue
         if not (catalogue and catalogue.has_titles):
             return None
-        return catalogue.column("title", self._ids.values).alias("title")
+        return catalogue.column("title", self.ids.values).alias("title")
 
-    def ids(self, positions: NDArray[Any], name: str = "") -> pl.Series:
+    def ids_at(self, positions: NDArray[Any], name: str = "") -> pl.Series:
         if self._has_text_ids and len(positions) <= _FEW:
-            return pl.Series(name, [self._texts[position] for position in positions.tolist()], pl.String)
-        return self._ids.take(positions, name)
+            return _picked(self._texts, positions, name)
+        return self.ids.take(positions, name)
 
     def titles_at(self, positions: NDArray[Any]) -> pl.Series:
         assert self.titles is not None
         if len(positions) <= _FEW:
-            return pl.Series(
-                "title", [self._title_list[position] for position in positions.tolist()], pl.String
-            )
+            return _picked(self._title_list, positions, "title")
         return self.titles[positions]
-
-    @property
-    def all_ids(self) -> pl.Series:
-        return self._ids.values
 
     @property
     def dated(self) -> bool:
@@ -81,7 +72,11 @@ class ListableItems:
 
     def listable(self, available: Mask) -> Mask:
         """`available`, which is for the trained items, and then whether each new item is."""
-        return np.concatenate((available, self._new_available)) if self._size > self.trained else available
+        return np.concatenate((available, self._new_available)) if self.size > self.trained else available
+
+    def lenders_of(self, position: int) -> Sparse:
+        """One row: how much a new item borrows from each of its lenders."""
+        return self.new.lenders.take(np.array([position - self.trained]))
 
     @cached_property
     def closest_lenders(self) -> Positions:
@@ -125,16 +120,12 @@ class ListableItems:
 
     def find(self, name: object, strict: bool = False) -> int:
         """The position of an id or else of a title, or -1."""
-        text, positions = id_text(name), self._positions
-        position = positions.get(text)
-        if position is None:
-            position = positions.get(without_point(text))
-        if position is None and self.ratings.catalogue:
-            titled = self.ratings.catalogue.find_title(text)
-            position = None if titled is None else positions[str(titled)]
-        if position is None and strict:
+        position = self._positions.get(id_text(name), -1)
+        if position < 0 and (known := lookup.known_id(self.ratings, name)):
+            position = self._positions[known]
+        if position < 0 and strict:
             raise lookup.unknown_item(self.ratings, name)
-        return -1 if position is None else position
+        return position
 
     def locate(self, names: Iterable[object], strict: bool = False) -> Positions:
         return np.array([self.find(name, strict) for name in names], np.int32)
@@ -143,17 +134,15 @@ class ListableItems:
         """A column of the catalogue, in any letter case. `wanted_by` is the option that an error blames."""
         catalogue = self.ratings.catalogue
         if catalogue is None:
-            raise OptionError(
-                wanted_by, f"needs the items' attributes: give a file of them as {option('items')}."
-            )
+            problem = f"needs the items' attributes: give a file of them as {option('items')}."
+            raise OptionError(wanted_by, problem)
         columns = catalogue.attributes.columns
         column = name if name in columns else next((one for one in columns if key(one) == key(name)), None)
         if column is None:
-            raise OptionError(
-                wanted_by, f"names {name!r}, but the items have no such column.{did_you_mean(name, columns)}"
-            )
+            problem = f"names {name!r}, but the items have no such column.{did_you_mean(name, columns)}"
+            raise OptionError(wanted_by, problem)
         if column not in self._attributes:
-            self._attributes[column] = Attribute(catalogue.column(column, self._ids.values).alias(column))
+            self._attributes[column] = Attribute(catalogue.column(column, self.ids.values).alias(column))
         return self._attributes[column]
 
     @cached_property
@@ -167,9 +156,13 @@ class ListableItems:
 
     @cached_property
     def _texts(self) -> list[str]:
-        return self._ids.values.cast(pl.String).to_list()
+        return self.ids.values.cast(pl.String).to_list()
 
     @cached_property
     def _title_list(self) -> list[str | None]:
         assert self.titles is not None
         return self.titles.to_list()
+
+
+def _picked(texts: Sequence[str | None], positions: NDArray[Any], name: str) -> pl.Series:
+    return pl.Series(name, [texts[position] for position in positions.tolist()], pl.String)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from simfuse.arrays.product import Nearest
 from simfuse.arrays.sparse import starts_of
+from simfuse.arrays.top_lists import Lists
 from simfuse.methods.results import Source, Trace
 from simfuse.runtime.jit import Floats, Offsets, Positions
 
@@ -24,13 +26,33 @@ class Listed(NamedTuple):
     reasons: Trace | None = None  # a row for each entry, once the lists are cut
 
     @classmethod
-    def nothing(cls, lists: int) -> "Listed":
-        return cls.of(np.zeros(lists, np.int64), np.empty(0), np.empty(0), Source.MODEL)
+    def of(cls, lengths: ArrayLike, items: NDArray[Any], scores: NDArray[Any], source: Source) -> "Listed":
+        starts, sources = starts_of(np.asarray(lengths)), np.full(len(items), source, np.uint8)
+        return cls(starts, items.astype(np.int32), scores.astype(np.float64), sources)
 
     @classmethod
-    def of(cls, lengths: NDArray[Any], items: NDArray[Any], scores: NDArray[Any], source: Source) -> "Listed":
-        sources = np.full(len(items), source, np.uint8)
-        return cls(starts_of(lengths), items.astype(np.int32), scores.astype(np.float64), sources)
+    def of_lists(cls, lists: Lists) -> "Listed":
+        """The filled places of a method's lists."""
+        if len(lists.lengths) == 1:  # the usual request, for which nothing is copied
+            length = lists.lengths.item()
+            starts, filled = np.array([0, length]), (0, slice(length))
+        else:
+            starts, filled = starts_of(lists.lengths), lists.filled()  # type: ignore[assignment]
+        items = lists.items[filled]
+        predictions = lists.predictions[filled] if len(lists.predictions) else None
+        sources = lists.sources[filled] if len(lists.sources) else np.zeros(len(items), np.uint8)
+        return cls(starts, items, lists.scores[filled], sources, predictions)
+
+    @classmethod
+    def of_nearest(cls, nearest: Nearest) -> "Listed":
+        found, overlaps = nearest
+        return cls.of(found.lengths(), found.columns, found.values, Source.MODEL)._replace(overlaps=overlaps)
+
+    @classmethod
+    def nothing(cls, lists: int) -> "Listed":
+        """So many empty lists."""
+        empty = cls.of(np.zeros(lists, np.int64), np.empty(0), np.empty(0), Source.MODEL)
+        return empty._replace(overlaps=np.empty(0, np.int32))
 
     @classmethod
     def join(cls, parts: Sequence["Listed"]) -> "Listed":

@@ -1,11 +1,5 @@
 """From people and options to the job that makes their lists, with notes on what the caller may not expect."""
 
-from dataclasses import replace
-
-import numpy as np
-
-from simfuse.arrays import sparse
-from simfuse.arrays.sparse import Sparse
 from simfuse.arrays.top_lists import Eligible
 from simfuse.data.interactions import Histories
 from simfuse.errors import option
@@ -28,13 +22,13 @@ def plan_lists(
     histories = aimed(scorer, people.histories, options)
     if options.rank_by == "rating" and not histories.explicit:
         raise OptionError("rank_by", "needs ratings, but this model was fitted on clicks: leave it out.")
-    allowed, pairs = filters.allowed_items(table, table.listable(available), options, tell)
+    allowed, pairs = filters.allowed_items(table, available, options, tell)
     if options.context is not None and options.kind != "new" and not options.include_seen:
-        allowed = allowed & ~filters.mask_of(table.locate(as_several(options.context)), len(table))
+        allowed = allowed & ~filters.mask_of(table.locate(as_several(options.context)), table.size)
     banned = filters.banned_items(histories, options)
-    others = _also_banned(table, people, pairs)
+    others = filters.also_banned(table, people, pairs)
     if others is not None:
-        banned = filters.united(banned, others.where(others.columns < table.trained))
+        banned = filters.united(banned, others)
     borrowing = None
     if options.kind == "new" and options.rank_by == "score":
         borrowing = plan_borrowing(table, allowed, others, named=options.only is not None)
@@ -63,11 +57,10 @@ def aimed(scorer: Scorer, histories: Histories, options: ListOptions) -> Histori
     if not scorer.method.answers_aims:
         if options.aim is not None:
             name = registry.describe(scorer.method).partition(":")[0]
-            raise OptionError(
-                "aim", f"needs the default model, since {name} has one list for every aim: leave it out."
-            )
+            problem = f"needs the default model, since {name} has one list for every aim: leave it out."
+            raise OptionError("aim", problem)
         aim = "any"
-    return histories if aim == histories.aim else replace(histories, aim=aim)
+    return Histories(histories.interactions, histories.own, histories.hidden, aim)
 
 
 def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
@@ -86,19 +79,7 @@ def why_empty(rules: ListRules, allowed: Mask, otherwise: str) -> str:
 def why_no_list(job: ListJob, options: ListOptions) -> str:
     if len(job.histories) == 0:
         return "There is no list, since no user was given."
-    again, new = (
-        "there is no item that they have had and may want again",
-        "they have had or hidden every item",
-    )
-    return why_empty(options, job.eligible.allowed, again if job.kind == "again" else new)
-
-
-def _also_banned(table: ListableItems, people: People, pairs: filters.Pairs | None) -> Sparse | None:
-    """People × all items: the pairs of `exclude`, and the new items that someone has had or hidden."""
-    excluded = None if pairs is None else filters.pairs_matrix(pairs, people.ids, len(table))
-    if not people.untrained or len(table) == table.trained:
-        return excluded
-    had = [(row, table.find(item)) for row, items in people.untrained.items() for item in items]
-    rows, items = np.array([pair for pair in had if pair[1] >= 0], np.int32).reshape(-1, 2).T
-    matrix, _ = sparse.from_entries(rows, items, items, len(people.ids), len(table))
-    return matrix if excluded is None else filters.united(matrix, excluded)
+    cause = "they have had or hidden every item"
+    if job.kind == "again":
+        cause = "there is no item that they have had and may want again"
+    return why_empty(options, job.eligible.allowed, cause)

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simfuse.arrays.top_lists import Eligible
+from simfuse.arrays.top_lists import Eligible, empty_lists
 from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.results import Estimates
 from simfuse.model import reasons
-from simfuse.model.lists import pools
 from simfuse.model.lists.borrowing import LEADING_PLACES, Borrowing, with_new_items
 from simfuse.model.lists.cutting import Cut, Limit, cut_lists
 from simfuse.model.lists.filters import banned_items
 from simfuse.model.lists.list_options import ListKind, ListOptions, ListRules, RankBy
 from simfuse.model.lists.listed import Listed
+from simfuse.model.lists.repeats import had_items
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_of, map_blocks
-from simfuse.runtime.jit import Floats, Positions, Values
+from simfuse.runtime.jit import Floats
 
 ONE = slice(0, 1)  # the rows of a job for one person
 
@@ -47,15 +47,14 @@ class ListJob(NamedTuple):
     ) -> "ListJob":
         """Lists of the trained items with no filter, as evaluation judges them."""
         eligible = Eligible(np.ones(histories.cells.width, bool), banned_items(histories, options))
-        return cls(
-            scorer, histories, eligible, cut_of(scorer, ratings, options), options.kind, options.rank_by
-        )
+        cut = cut_of(scorer, ratings, options)
+        return cls(scorer, histories, eligible, cut, options.kind, options.rank_by)
 
 
 def cut_of(scorer: Scorer, ratings: Ratings, rules: ListRules, limits: Sequence[Limit] = ()) -> Cut:
-    cosines = partial(_cosines, scorer, ratings) if rules.variety else None
+    users = scorer.item_space(ratings).index if rules.variety else None
     first, length = int(rules.offset), min(int(rules.n), _LONGEST_LIST)
-    return Cut(first, first + length, limits, rules.variety, cosines)
+    return Cut(first, first + length, limits, rules.variety, users)
 
 
 def blocks_of_lists(job: ListJob) -> list[slice]:
@@ -74,34 +73,32 @@ def stream_lists(job: ListJob) -> Iterator[tuple[slice, Listed]]:
 def make_lists(job: ListJob, rows: slice) -> Listed:
     """The lists of one block of people."""
     listed = cut_lists(partial(_draw_pools, job), rows, job.cut)
-    if job.predicted or job.explained_by is not None:
-        histories = histories_in(job, rows)
-        if job.predicted:
-            listed = listed._replace(predictions=_predictions(job.scorer, histories, listed))
-        if job.explained_by is not None:
-            found = reasons.list_reasons(
-                job.scorer, job.explained_by, histories, listed, job.kind, job.rank_by
-            )
-            listed = listed._replace(reasons=found)
+    if not job.predicted and job.explained_by is None:
+        return listed
+    scorer, histories = job.scorer, histories_in(job, rows)
+    if job.predicted:
+        listed = listed._replace(predictions=_predictions(scorer, histories, listed))
+    if job.explained_by is not None:
+        found = reasons.list_reasons(scorer, job.explained_by, histories, listed, job.kind, job.rank_by)
+        listed = listed._replace(reasons=found)
     return listed
 
 
 def _draw_pools(job: ListJob, rows: slice, depth: int) -> Listed:
+    """The best eligible items for each of these people. A shallower pool is a prefix of a deeper one."""
     scorer, histories, eligible = job.scorer, histories_in(job, rows), job.eligible
     if histories is not job.histories:
         eligible = eligible.take(rows)
-    width = len(eligible.allowed)
+    height, width = rows.stop - rows.start, len(eligible.allowed)
     if job.kind == "again":
-        return pools.had_items(scorer, histories, eligible, min(depth, width))
-    if len(histories) == 0:
+        return had_items(scorer, histories, eligible, depth)
+    if height == 0:
         return Listed.nothing(0)
     if job.kind == "trending":
-        return pools.trending_items(scorer.summary, eligible, min(depth, width))
+        return Listed.of_lists(scorer.trending().added_to(empty_lists(height, min(depth, width)), eligible))
     if job.borrowing is None:
-        return pools.best_items(scorer, histories, eligible, min(depth, width), job.rank_by)
-    trained = pools.best_items(
-        scorer, histories, eligible, min(max(depth, LEADING_PLACES), width), job.rank_by
-    )
+        return Listed.of_lists(scorer.lists(histories, eligible, min(depth, width), job.rank_by))
+    trained = Listed.of_lists(scorer.lists(histories, eligible, min(max(depth, LEADING_PLACES), width)))
     both = with_new_items(scorer, histories, trained, job.borrowing, rows.start)
     return both if both is trained and depth >= LEADING_PLACES else both.between(0, depth)
 
@@ -119,8 +116,3 @@ def _predictions(scorer: Scorer, histories: Histories, listed: Listed) -> Floats
     if at_hand is not None:
         return scorer.completed(Estimates(at_hand), histories, listed.rows(), items).value
     return scorer.estimate(histories, listed.rows(), items).value
-
-
-def _cosines(scorer: Scorer, ratings: Ratings, items: Positions) -> Values:
-    trained = np.where(items < len(ratings.items), items, np.int32(-1))
-    return np.asarray(scorer.item_cosines(ratings, trained[None])[0])

@@ -36,7 +36,7 @@ class NeighbourJob(NamedTuple):
 def plan_neighbours(
     scorer: Scorer, table: ListableItems, available: Mask, items: Positions, rules: ListRules, tell: Tell
 ) -> NeighbourJob:
-    allowed, pairs = filters.allowed_items(table, table.listable(available), rules, tell)
+    allowed, pairs = filters.allowed_items(table, available, rules, tell)
     if pairs is not None:
         raise OptionError("exclude", "takes items here, not pairs of user and item.")
     cut = plan_cut(scorer, table, rules)
@@ -79,10 +79,9 @@ def _draw_pools(job: NeighbourJob, rows: slice, depth: int) -> Listed:
 
 def _learned_neighbours(job: NeighbourJob, items: Positions, depth: int) -> Listed:
     if len(items) == 0 or len(job.ratings) == 0:
-        return Listed.nothing(len(items))._replace(overlaps=np.empty(0, np.int32))
+        return Listed.nothing(len(items))
     allowed = job.allowed[: len(job.ratings.items)]
-    found, overlaps = job.scorer.item_neighbours(job.ratings, items, allowed, depth)
-    return Listed.of(found.lengths(), found.columns, found.values, Source.MODEL)._replace(overlaps=overlaps)
+    return Listed.of_nearest(job.scorer.item_space(job.ratings).nearest(items, allowed, depth))
 
 
 def _by_description(cosines: Sparse, row: int, first_position: int, allowed: Mask) -> Listed:
@@ -90,5 +89,5 @@ def _by_description(cosines: Sparse, row: int, first_position: int, allowed: Mas
     entries = slice(*cosines.starts[row : row + 2])
     items, values = cosines.columns[entries] + first_position, cosines.values[entries]
     kept = allowed[items]
-    listed = Listed.of(np.array([np.count_nonzero(kept)]), items[kept], values[kept], Source.NEW_ITEM)
+    listed = Listed.of([np.count_nonzero(kept)], items[kept], values[kept], Source.NEW_ITEM)
     return listed._replace(overlaps=np.zeros(len(listed.items), np.int32))
