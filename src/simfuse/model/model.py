@@ -100,7 +100,8 @@ class Model(Lifecycle):
             why: Add each row's strongest reason, which is safe to show to that person.
             strict: Raise an error for an unknown id, instead of falling back.
         """
-        options = ListOptions.among(locals())
+        rules = n, offset, only, exclude, where, max_per, variety  # `among` would add a tenth to a quick list
+        options = ListOptions(*rules, kind, aim, context, include_seen, rank_by, why)
         asked = self.people(user, history, strict, context)
         if len(asked.histories) != 1:
             return _joined(self.lists_for(asked, options))

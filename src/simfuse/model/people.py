@@ -30,7 +30,7 @@ class People:
 
 
 def is_one_id(user: object) -> bool:
-    return isinstance(user, str | int) or not isinstance(user, Iterable | PurePath)
+    return isinstance(user, (str, int)) or not isinstance(user, Iterable | PurePath)
 
 
 def people(ratings: Ratings, recent: Recent, users: Any, strict: bool) -> People:

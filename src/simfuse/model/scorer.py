@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from simfuse.arrays.top_lists import Eligible, Lists, extend
+from simfuse.arrays.top_lists import Eligible, Lists
 from simfuse.data.interactions import Aim, Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned, Method, Target, rank_everything
@@ -14,30 +14,10 @@ from simfuse.methods.neighbours.neighbour_method import NeighbourMethod
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.methods.similar_items.item_space import ItemSpace
 from simfuse.methods.summary import Summary, summarise
+from simfuse.model.lists.filling import Filling
 from simfuse.model.lists.list_options import RankBy
-from simfuse.runtime.jit import Floats, Indices, Positions
+from simfuse.runtime.jit import Floats, Positions
 from simfuse.runtime.memory import require_memory
-
-
-class Filling(NamedTuple):
-    """What is listed where a method has no evidence."""
-
-    shares: Floats  # of each item
-    order: Indices  # the items, by share
-    source: Source
-
-    def added_to(self, lists: Lists, eligible: Eligible) -> Lists:
-        """The lists with their empty places filled, and marked with the source."""
-        unranked, begun = ~lists.filled(), np.flatnonzero(lists.lengths)
-        # A share is at most 1, so this puts the filling below all that the method ranked.
-        offsets = np.zeros(len(lists.lengths))
-        offsets[begun] = np.minimum(lists.scores[begun, lists.lengths[begun] - 1], 0.0) - 1
-        extend(self.order, self.shares, offsets, eligible, lists)
-        if len(lists.predictions):
-            lists.predictions[unranked] = np.nan
-        sources = lists.sources if len(lists.sources) else np.zeros(unranked.shape, np.uint8)
-        sources[unranked] = self.source
-        return lists._replace(sources=sources)
 
 
 @dataclass(frozen=True, eq=False)

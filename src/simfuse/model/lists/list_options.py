@@ -25,7 +25,7 @@ def _described(default: Any, description: str) -> Any:
     return field(default=default, metadata={"help": description})
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ListRules:
     """What any list of items takes, for a person or for an item."""
 
@@ -67,7 +67,7 @@ class ListRules:
         return limits
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ListOptions(ListRules):
     """What a person's list takes."""
 

@@ -32,23 +32,17 @@ def plan_lists(
     borrowing = None
     if options.kind == "new" and options.rank_by == "score":
         borrowing = plan_borrowing(table, allowed, others, named=options.only is not None)
-    return ListJob(
-        scorer,
-        histories,
-        Eligible(allowed[: table.trained], banned),
-        plan_cut(scorer, table, options),
-        kind=options.kind,
-        rank_by=options.rank_by,
-        borrowing=borrowing,
-        predicted=histories.explicit,
-        explained_by=table.ratings if options.why else None,
-    )
+    eligible, cut = Eligible(allowed[: table.trained], banned), plan_cut(scorer, table, options)
+    predicted, explained_by = histories.explicit, table.ratings if options.why else None
+    kind, rank_by = options.kind, options.rank_by
+    return ListJob(scorer, histories, eligible, cut, kind, rank_by, borrowing, predicted, explained_by)
 
 
 def plan_cut(scorer: Scorer, table: ListableItems, rules: ListRules) -> Cut:
-    limits = rules.limits().items() if rules.max_per else ()
-    by_value = [Limit(table.attribute(name, "max_per").values, most) for name, most in limits]
-    return cut_of(scorer, table.ratings, rules, by_value)
+    limits = []
+    for name, most in rules.limits().items() if rules.max_per else ():
+        limits.append(Limit(table.attribute(name, "max_per").values, most))
+    return cut_of(scorer, table.ratings, rules, limits)
 
 
 def aimed(scorer: Scorer, histories: Histories, options: ListOptions) -> Histories:
@@ -60,6 +54,8 @@ def aimed(scorer: Scorer, histories: Histories, options: ListOptions) -> Histori
             problem = f"needs the default model, since {name} has one list for every aim: leave it out."
             raise OptionError("aim", problem)
         aim = "any"
+    if aim == histories.aim:
+        return histories
     return Histories(histories.interactions, histories.own, histories.hidden, aim)
 
 
