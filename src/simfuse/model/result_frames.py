@@ -13,6 +13,7 @@ from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.lists.route import ListJob, histories_in
+from simfuse.model.lookup import number_column
 from simfuse.model.sentences import Wording
 from simfuse.runtime.jit import Floats
 
@@ -32,9 +33,9 @@ def lists_frame(
     else:
         users = people[rows.start + listed.rows()]
         ranks, sources = _ranks(listed, job.cut.first), _SOURCES[listed.sources]
-    columns = [ranks, table.ids_at(listed.items, "item"), pl.Series("score", listed.scores), sources]
+    columns = [ranks, table.ids_at(listed.items, "item"), number_column("score", listed.scores), sources]
     if listed.predictions is not None:
-        columns.append(pl.Series("prediction", listed.predictions))
+        columns.append(number_column("prediction", listed.predictions))
     if table.titles is not None:
         columns.append(table.titles_at(listed.items))
     if listed.last_had is not None and table.dated:
