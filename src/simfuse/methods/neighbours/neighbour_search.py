@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simfuse.arrays.product import Product, nearest
+from simfuse.arrays.product import Product, dense_rows, nearest
 from simfuse.arrays.sparse import Sparse, group, span, starts_of
 from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
 from simfuse.arrays.vectors import LANES, prefetch
@@ -120,7 +120,8 @@ def _find(search: _Search, pairs: Offsets, found: Neighbours) -> None:
 def _find_block(search: _Search, block: slice) -> Neighbours:
     similarities = search.similarities.take(block)
     if isinstance(similarities, Product):
-        similarities = nearest(similarities, 0).products
+        dense = search.by_user is not None and similarities.formula.above == 0
+        similarities = _whole_rows(similarities) if dense else nearest(similarities, 0).products
     pair_starts = search.pair_starts[block.start : block.stop + 1]
     rows = search.candidate_rows[pair_starts[0] : pair_starts[-1]]
     pair_starts, found = pair_starts - pair_starts[0], Neighbours.empty(len(rows), search.k)
@@ -129,6 +130,14 @@ def _find_block(search: _Search, block: slice) -> Neighbours:
         _choose_from_shortlist(similarities, pair_starts, search.by_user, rows, length, found)
     _choose(similarities, pair_starts, search.candidates, rows, found)
     return found
+
+
+def _whole_rows(similarities: Product) -> Sparse:
+    """On dense data, keeping every column is quicker than picking out the positive ones, which alone are chosen."""
+    table = dense_rows(similarities)
+    height, width = table.shape
+    columns = np.tile(np.arange(width, dtype=np.uint32), height)
+    return Sparse(starts_of(np.full(height, width)), columns, table.ravel(), width)
 
 
 @kernel
