@@ -78,3 +78,9 @@ def test_updated_keeps_what_is_not_given(catalogue):
 def test_availability_is_never_the_title(file):
     catalogue = read(RATINGS, items=file("item,Available\n1,yes\n2,no\n")).catalogue
     assert (catalogue.has_titles, list(catalogue.available(pl.Series([1, 2])))) == (False, [True, False])
+
+
+def test_the_ids_of_an_items_file_may_be_its_titles(file):
+    items = file("film,genre\nAlien,Horror\n", "items.csv")
+    catalogue = read([("ana", "Alien")], items=items, title_col="film").catalogue
+    assert catalogue.frame().rows() == [("Alien", "Alien", "Horror")]

@@ -240,7 +240,7 @@ def test_names_and_contents_choose_together(line, header, expected, file):
         (
             "Date,Time,Item,Qty,SKU,Net Sales,Transaction ID,Event Type,Customer ID,Customer Name,Unit,Count",
             "{date},{clock},Tea {item},{stars},,${money},t{order},Payment,c{user},Name {user},ea,{stars}",
-            "user=Customer ID item=Item rating=Qty time=Date event=Event Type order=Transaction ID",
+            "user=Customer ID item=Item rating=Qty time=Date clock=Time event=Event Type order=Transaction ID",
         ),
         (
             "user_id,video_id,play_duration,video_duration,time,date,timestamp,watch_ratio",

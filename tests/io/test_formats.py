@@ -336,3 +336,14 @@ def test_a_long_parquet_file_with_a_late_surprise(file, monkeypatch):
     monkeypatch.setattr(collect, "_BATCH_ROWS", 500)
     frame = pl.DataFrame({"user": [*range(2000), -5, 2**40, *range(2000, 9000)], "item": 1})
     assert read(file(written(frame.write_parquet))).users.values.equals(frame["user"].sort())
+
+
+def test_a_padded_rating_is_that_number(file):
+    text = "user,item,rating\n" + "".join(f"u{n},x,{n % 5}\n" for n in range(1200))
+    assert rows(file(text + "v,x,04\nw,x,+3\nz,x, 2\n"))[-3:] == [("v", "x", 4), ("w", "x", 3), ("z", "x", 2)]
+
+
+def test_a_late_fault_is_located_past_blank_lines(file, tiny_blocks):
+    text = "user,item\n" + "".join(f"{n},x\n" + "\n" * (n % 4) for n in range(1500))
+    with pytest.raises(SimfuseError, match=f"line {len(text.splitlines()) + 1}: there are 3 fields"):
+        read(file(text + "1,2,3\n"))

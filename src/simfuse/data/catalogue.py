@@ -30,6 +30,10 @@ class Catalogue:
     def has_titles(self) -> bool:
         return "title" in self.attributes.columns
 
+    def frame(self) -> pl.DataFrame:
+        """The columns that `of` takes."""
+        return pl.DataFrame([self.ids.values.alias("item"), *self.attributes])
+
     def column(self, name: str, items: pl.Series) -> pl.Series:
         """One attribute of these items; null for an item that the catalogue lacks."""
         places = pl.Series(self.ids.locate(items))
@@ -52,8 +56,7 @@ class Catalogue:
             return self._with_availability(places, frame[AVAILABLE].cast(pl.String))
         names.scatter(np.flatnonzero(places >= 0), self.ids.take(places[places >= 0]).cast(pl.String))
         new = frame.with_columns(pl.exclude("item").cast(pl.String), item=names)
-        old = pl.DataFrame([self.ids.values.cast(pl.String).alias("item"), *self.attributes])
-        both = pl.concat([old, new], how="diagonal_relaxed")
+        both = pl.concat([self.frame().cast({"item": pl.String}), new], how="diagonal_relaxed")
         return Catalogue.of(both.group_by("item").agg(pl.all().drop_nulls().last()))
 
     def describes_as(self, other: "Catalogue") -> bool:

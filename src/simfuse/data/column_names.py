@@ -102,6 +102,7 @@ TELLING |= PEOPLE | ROLES["user"][2] | _names("source asin rating quantity times
 # Single words, to be looked for inside names.
 KINDS = _names("type kind category feedback")
 TIME_WORDS = _names("time date timestamp datetime ts dt dat at epoch utc when created")
+_CLOCK_WORDS = _names("time clock hour uhrzeit zeit heure hora ora tijd")
 EVENT_TIMES = _names("created event order purchase purchased sale sold transaction placed occurred timestamp")
 OTHER_TIMES = _names(
     "birth birthday birthdate dob born signup registered registration joined since release released published "
@@ -151,6 +152,13 @@ def is_plural(name: str) -> bool:
     return last in ("list", "basket", "cart", "sequence", "history", "ids") or (
         last.endswith("s") and last[:-1] in ITEMS | TITLES
     )
+
+
+def names_clock_of(name: str, date_name: str) -> bool:
+    """`Time` or `Order Time` may have the times of day of `Order Date`. `Delivery Time` and `Duration` do not."""
+    own = {part for word in words(re.sub(_ASIDES, "", name)) for part in word.partition("time") if part}
+    others = own - _CLOCK_WORDS - EVENT_TIMES - {"of", "day", "local", "utc"}
+    return bool(own & _CLOCK_WORDS) and all(word in key(date_name) for word in others)
 
 
 def kind_of_value(name: str) -> str | None:

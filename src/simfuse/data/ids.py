@@ -136,9 +136,8 @@ class Ids:
 
     def column_of(self, name: str | None) -> pl.Series:
         """One id, known or not, as a column of this axis's type if it can be."""
-        if self._numbers is None:
-            return pl.Series("", [name], pl.String)
-        if name is None or (_PLAIN_INTEGER.fullmatch(name) and abs(int(name)) < 2**63):
+        numeric = name is None or (_PLAIN_INTEGER.fullmatch(name) and abs(int(name)) < 2**63)
+        if self._numbers is not None and numeric:
             return pl.Series("", [None if name is None else int(name)], pl.Int64)
         return pl.Series("", [name], pl.String)
 

@@ -125,17 +125,11 @@ def _pairs_of(events: Sparse, marked: Mask) -> Sparse:
     return merge(events.where(marked), None, add_up=False)
 
 
-@dataclass(eq=False, slots=True)
-class Histories:
-    """A query: a batch of people, each given by what they did, over the training items."""
+class HasInteractions:
+    """What training data and queries both offer."""
 
+    __slots__ = ()
     interactions: Interactions
-    own: Positions  # the training row that each history replaces, or -1; never its neighbour
-    hidden: Positions  # deleted training rows; nobody's neighbours
-    aim: Aim = "any"  # the question that their lists answer
-
-    def __len__(self) -> int:
-        return len(self.own)
 
     @property
     def explicit(self) -> bool:
@@ -150,6 +144,19 @@ class Histories:
     def rated(self) -> Sparse:
         """The cells that hold a rating. On clicks, every cell, as a 1."""
         return self.interactions.rated
+
+
+@dataclass(eq=False, slots=True)
+class Histories(HasInteractions):
+    """A query: a batch of people, each given by what they did, over the training items."""
+
+    interactions: Interactions
+    own: Positions  # the training row that each history replaces, or -1; never its neighbour
+    hidden: Positions  # deleted training rows; nobody's neighbours
+    aim: Aim = "any"  # the question that their lists answer
+
+    def __len__(self) -> int:
+        return len(self.own)
 
     @property
     def seen(self) -> Sparse:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal, get_args, get_origin
 from simfuse.errors import SimfuseError, did_you_mean, option
 
 
-def _option(description: str, metavar: str | None = "NAME") -> Any:
-    return field(default=None, metadata={"help": description, "metavar": metavar})
+def _option(description: str, metavar: str | None = "NAME", **more: Any) -> Any:
+    return field(default=None, metadata={"help": description, "metavar": metavar, **more})
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,8 @@ class ReadOptions:
     event_col: str | None = _option("The column that says what kind of event a row is.")
     event_weights: str | None = _option("The strength of each event: view=1,cart=3,buy=5.", "WEIGHTS")
     drop_col: list[str] | None = _option("Leave this column out. Repeats.")
-    ignore_items: list[str] | str | None = field(  # a file until it is read, and then its ids
-        default=None,
-        metadata={
-            "help": "A file of items to leave out, such as postage.",
-            "metavar": "FILE",
-            "flag_type": str,
-        },
+    ignore_items: list[str] | str | None = _option(  # a file until it is read, and then its ids
+        "A file of items to leave out, such as postage.", "FILE", flag_type=str
     )
     feedback: Literal["explicit", "implicit"] | None = _option(
         "Whether values are ratings or strengths.", None

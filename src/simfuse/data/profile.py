@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse
-from simfuse.data.ratings import Ratings
+from simfuse.data.ratings import Ratings, as_written
 from simfuse.runtime.executor import ceil_div
 
 COLD = 5  # a user or an item with fewer ratings than this is cold
@@ -31,8 +31,8 @@ def profile(ratings: Ratings) -> dict[str, Any]:
         "ratings": len(cells.values),
         "mean": float(cells.values.mean(dtype=np.float64)),
         "feedback": ratings.feedback,
-        "lowest": _short(cells.values.min()),
-        "highest": _short(cells.values.max()),
+        "lowest": as_written(cells.values.min()),
+        "highest": as_written(cells.values.max()),
         "sparsity": 1 - len(ratings) / (len(per_user) * len(per_item)),
         "first_time": _moment(times.min()),
         "last_time": _moment(times.max()),
@@ -61,7 +61,7 @@ def _sample(ratings: Ratings) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"user": user, "item": item[0]}
         if catalogue is not None and catalogue.has_titles:
             row["title"] = catalogue.column("title", item)[0]
-        row["rating" if ratings.explicit else "strength"] = None if np.isnan(value) else _short(value)
+        row["rating" if ratings.explicit else "strength"] = None if np.isnan(value) else as_written(value)
         if interactions.times is not None:
             time = float(interactions.times[entry])
             row["time"] = None if np.isnan(time) else (ratings.schema.dated and _moment(time)) or time
@@ -69,11 +69,6 @@ def _sample(ratings: Ratings) -> list[dict[str, Any]]:
             row["event"] = ratings.schema.event_names[interactions.kinds[entry]] or None
         rows.append(row)
     return rows
-
-
-def _short(value: Any) -> float:
-    """4.1 rather than 4.099999904632568."""
-    return float(str(np.float32(value)))
 
 
 def _moment(seconds: Any) -> str | None:
@@ -91,14 +86,10 @@ def _overlap(cells: Sparse) -> dict[str, float] | None:
     """The items that two users share: the exact mean, and from a seeded sample, how often there are any."""
     if cells.height < 2:
         return None
-    from scipy.sparse import csr_array
-
     users = np.random.default_rng(0).permutation(cells.height)[:_SAMPLED_USERS]
     affordable = np.searchsorted(cells.lengths()[users].cumsum(), _MOST_SAMPLED_ENTRIES)
     sample = cells.take(users[: max(int(affordable), 2)])
-    seen = csr_array(
-        (np.ones(len(sample.columns), np.int32), sample.columns, sample.starts), (sample.height, sample.width)
-    )
+    seen = sample.with_values(np.ones(len(sample.columns), np.float32)).to_scipy()
     shared = (seen @ seen.T).toarray()[np.triu_indices(sample.height, 1)]
     per_item = cells.column_counts().astype(np.float64)
     return {
@@ -121,6 +112,6 @@ def _histogram(values: NDArray[np.float32], explicit: bool) -> list[dict[str, fl
         firsts = np.flatnonzero(np.diff(bar, prepend=-1))
         lows, highs, counts = lows[firsts], np.maximum.reduceat(lows, firsts), np.add.reduceat(counts, firsts)
     return [
-        {"from": _short(low), "to": _short(high), "count": int(count)}
+        {"from": as_written(low), "to": as_written(high), "count": int(count)}
         for low, high, count in zip(lows, highs, counts, strict=True)
     ]

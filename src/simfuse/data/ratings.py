@@ -13,7 +13,7 @@ from simfuse.arrays.sparse import Sparse
 from simfuse.data.catalogue import Catalogue
 from simfuse.data.coded import Coded
 from simfuse.data.ids import Ids
-from simfuse.data.interactions import Feedback, Histories, Interactions
+from simfuse.data.interactions import Feedback, HasInteractions, Histories, Interactions
 from simfuse.data.options import ReadOptions
 from simfuse.data.orders import Orders
 from simfuse.data.schema import FIRST_DATE, Schema
@@ -25,7 +25,7 @@ _SAMPLED_TIMES = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ratings:
+class Ratings(HasInteractions):
     """A users × items matrix. `simfuse.read` makes one. Treat its arrays as read-only."""
 
     users: Ids
@@ -38,19 +38,19 @@ class Ratings:
     orders: Orders | None = None
 
     @classmethod
-    def from_events(cls, events: pl.DataFrame, feedback: Feedback) -> "Ratings":
+    def from_events(cls, events: pl.DataFrame, feedback: Feedback, schema: Schema | None = None) -> "Ratings":
         """From clean columns: `user`, `item`, `value`, and optionally `time` in epoch seconds and `event`."""
-        return cls.from_columns({column.name: Coded(column) for column in events}, feedback)
+        return cls.from_columns(
+            {column.name: Coded(column) for column in events}, feedback, schema or Schema()
+        )
 
     @classmethod
-    def from_columns(
-        cls, events: dict[str, Coded], feedback: Feedback, schema: Schema | None = None
-    ) -> "Ratings":
+    def from_columns(cls, events: dict[str, Coded], feedback: Feedback, schema: Schema) -> "Ratings":
         """Like `from_events`. It empties `events`, to free their memory as it goes.
 
         The schema gains what only the data can say: the events' names, the scale, and whether times are dates.
         """
-        schema, kinds = schema or Schema(), None
+        kinds = None
         threads = thread_count() if len(events["user"]) > _MANY_EVENTS else 1
         axes = in_threads(lambda axis: events.pop(axis).factorize(), ("user", "item"), threads)
         (users, rows), (items, columns) = axes
@@ -82,8 +82,7 @@ class Ratings:
 
     def with_events(self, events: pl.DataFrame) -> "Ratings":
         """Other events, with the same catalogue, options and meaning. The orders are left behind."""
-        columns = {column.name: Coded(column) for column in events}
-        fresh = Ratings.from_columns(columns, self.feedback, self.schema)
+        fresh = Ratings.from_events(events, self.feedback, self.schema)
         return replace(fresh, catalogue=self.catalogue, options=self.options)
 
     def subset(self, keep: Mask) -> "Ratings":
@@ -105,18 +104,6 @@ class Ratings:
     @property
     def feedback(self) -> Feedback:
         return self.interactions.feedback
-
-    @property
-    def explicit(self) -> bool:
-        return self.interactions.feedback == "explicit"
-
-    @property
-    def cells(self) -> Sparse:
-        return self.interactions.cells
-
-    @property
-    def rated(self) -> Sparse:
-        return self.interactions.rated
 
     @cached_property
     def rated_by_item(self) -> Sparse:

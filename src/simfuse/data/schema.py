@@ -55,14 +55,17 @@ class Schema:
     def event_codes(self) -> dict[str, int]:
         return {name: code for code, name in enumerate(self.event_names)}
 
+    @property
+    def markers(self) -> dict[str, float | None]:
+        """What each marker stands for: None for missing, and NaN for unrated."""
+        return dict.fromkeys(self.missing or ()) | dict.fromkeys(self.unrated or (), math.nan)
+
     @cached_property
     def numeric_markers(self) -> dict[float, float | None]:
-        """What each number among the markers stands for: None for missing, and NaN for unrated."""
-        markers: dict[float, float | None] = {}
-        for written, meaning in ((self.missing, None), (self.unrated, math.nan)):
-            for marker in written or ():
-                with suppress(ValueError):
-                    markers[float(marker.replace(",", "."))] = meaning
+        markers = {}
+        for marker, meaning in self.markers.items():
+            with suppress(ValueError):
+                markers[float(marker.replace(",", "."))] = meaning
         return markers
 
     def meaning(self, name: str) -> tuple[str, float | None]:

@@ -30,7 +30,7 @@ class TitleIndex:
 
     def find(self, text: str) -> int | str | None:
         """The item with this title: as written, or else in any letter case, or else without its year."""
-        titles, wanted = self._titles, _fold(pl.Series([text]))[0]
+        titles, wanted = self.titles, _fold(pl.Series([text]))[0]
         found = self._by_name.get(re.sub(_YEAR, "", wanted), [])
         exact = [at for at in found if titles[at] == text]
         folded = [at for at in found if self._folded[at] == wanted]
@@ -76,10 +76,6 @@ class TitleIndex:
             pl.when(has_words & is_alike).then(0).when(has_words).then(1).otherwise(102 - pl.col("likeness"))
         )
         return titles.with_columns(likeness=likeness).filter(has_words | is_alike).with_columns(grade=grade)
-
-    @cached_property
-    def _titles(self) -> list[str]:
-        return self.titles.fill_null("").to_list()
 
     @cached_property
     def _folded(self) -> list[str]:

@@ -1,20 +1,14 @@
-"""What a column's cells look like.
+"""What the first cells of a column look like."""
 
-The first rows decide. Where their order could mislead, as when they all belong to one user, the whole column does.
-"""
-
+from abc import ABC, abstractmethod
 from collections import Counter
 from functools import cached_property
-from itertools import pairwise
 
 import polars as pl
 
-from simfuse.data.coded import Coded
 from simfuse.data.column_names import EVENT_WORDS, words
 from simfuse.errors import SimfuseError
-from simfuse.io.formats.layout import ENOUGH_ROWS
-from simfuse.io.table import Table
-from simfuse.io.values import ANSWERS, BLANKS, is_date, is_number, parse_times
+from simfuse.io.values import ANSWERS, BLANKS, is_clock_time, is_date, is_number, parse_times
 
 _BLANKS = frozenset(BLANKS)
 _RECENT_EPOCHS = (8e8, 2.2e9)  # 1995 to 2039
@@ -26,16 +20,23 @@ _DATES_TRIED = 5
 _LEAST_REPEATS = 5  # that show one column to follow from another
 
 
-class Contents:
-    def __init__(self, table: Table, column: int) -> None:
-        self._table, self._column = table, column
-        self.cells = table.cells(column)
-        self.filled = [cell for cell in self.cells if cell.lower() not in _BLANKS]
-        self.distinct = set(self.filled)
+class Contents(ABC):
+    @property
+    @abstractmethod
+    def cells(self) -> list[str]:
+        """The cells in the table's first rows, as text."""
 
     @cached_property
-    def _whole(self) -> Coded:
-        return self._table.load({self._column: "text"})[self._column].map(self._table.tidy)
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell.lower() not in _BLANKS]
+
+    @cached_property
+    def distinct(self) -> set[str]:
+        return set(self.filled)
+
+    @property
+    def repeats(self) -> bool:
+        return len(self.distinct) < len(self.filled)
 
     @cached_property
     def numbers(self) -> list[float] | None:
@@ -51,13 +52,21 @@ class Contents:
         return self.holds_values(_HIGHEST_STARS) and len(set(self.numbers or ())) > 1
 
     @property
+    def has_any_number(self) -> bool:
+        return any(map(is_number, self.distinct))
+
+    @property
     def has_fractions(self) -> bool:
         return any(number % 1 for number in self.numbers or ())
+
+    @property
+    def holds_clock_times(self) -> bool:
+        return bool(self.filled) and all(map(is_clock_time, self.filled))
 
     @cached_property
     def holds_dates(self) -> bool:
         dates = list(filter(is_date, self.filled))
-        if 2 * len(dates) <= len(self.filled):
+        if 2 * len(dates) <= len(self.filled) or self.holds_clock_times:
             return False
         for order in ("dmy", "mdy"):  # version numbers and network addresses only look like dates
             try:
@@ -66,6 +75,11 @@ class Contents:
                 continue
             return True
         return False
+
+    @property
+    def holds_compact_dates(self) -> bool:
+        """Such as 20240315."""
+        return bool(self.numbers) and all(19_000_101 <= number < 21_000_101 for number in self.numbers or ())
 
     def holds_epochs(self, recent: bool) -> bool:
         if not self.numbers:
@@ -79,11 +93,6 @@ class Contents:
         return self.holds_dates or self.holds_epochs(recent=True)
 
     @property
-    def holds_compact_dates(self) -> bool:
-        """Such as 20240315."""
-        return bool(self.numbers) and all(19_000_101 <= number < 21_000_101 for number in self.numbers or ())
-
-    @property
     def names_events(self) -> bool:
         """Whether most cells are words such as `view` or `add_to_cart`."""
         names = Counter(name for cell in self.filled for name in cell.split("|"))  # a cell may list several
@@ -91,53 +100,6 @@ class Contents:
             return False
         usual = [name for name in names if EVENT_WORDS & {word.removesuffix("s") for word in words(name)}]
         return 2 * sum(names[name] for name in usual) > names.total()
-
-    def at_most(self, distinct: int) -> bool:
-        """Whether many rows have no more than this many values between them."""
-        if len(self.cells) < ENOUGH_ROWS or len(self.distinct) > distinct:
-            return False
-        return self._table.complete or self._whole.used().drop_nulls().n_unique() <= distinct
-
-    @property
-    def is_constant(self) -> bool:
-        return self.at_most(1)
-
-    @cached_property
-    def filled_share(self) -> float:
-        if self._table.complete or 2 * len(self.filled) > len(self.cells):
-            return len(self.filled) / max(len(self.cells), 1)
-        blank = self._whole.values.str.to_lowercase().is_in(BLANKS).fill_null(True)
-        return self._whole.count(~blank) / len(self._whole)
-
-    @property
-    def counts_rows(self) -> bool:
-        """Whether it runs 0, 1, 2… or 1, 2, 3…"""
-        if self.cells[:1] not in (["0"], ["1"]):
-            return False
-        enough = len(self.cells) >= ENOUGH_ROWS or self._table.is_unnamed(self._column)
-        return enough and self.cells == [str(int(self.cells[0]) + row) for row in range(len(self.cells))]
-
-    @property
-    def repeats(self) -> bool:
-        """Whether some value comes twice in the first rows."""
-        return len(self.distinct) < len(self.filled)
-
-    @property
-    def never_repeats(self) -> bool:
-        if self.repeats:
-            return False
-        return self._table.complete or self._whole.used().n_unique() >= len(self._whole)
-
-    def counts_within(self, groups: "Contents") -> bool:
-        """Whether it counts up, and starts again just where the other column changes."""
-        if len(self.cells) < ENOUGH_ROWS or len(self.distinct) < 2 or not all(map(str.isdecimal, self.cells)):
-            return False
-        start = min(map(int, self.distinct))
-        steps = zip(pairwise(map(int, self.cells)), pairwise(groups.cells), strict=True)
-        return start <= 1 and all(
-            number == (before + 1 if group == group_before else start)
-            for (before, number), (group_before, group) in steps
-        )
 
     def follows_from(self, other: "Contents", least_repeats: int = _LEAST_REPEATS) -> bool:
         """Whether the rows that agree on the other column agree on this one, as on an item's category."""

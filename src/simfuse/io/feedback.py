@@ -20,13 +20,11 @@ WEIGHED_COLUMN = "strength"  # a column of this name holds finished strengths, w
 Amount = TypeVar("Amount", float, NDArray[Any])
 
 
-def parse_values(column: pl.Series, options: ReadOptions | Schema, complain: Complain) -> pl.Series:
+def parse_values(column: pl.Series, schema: Schema, complain: Complain) -> pl.Series:
     """Float32: null for no rating, and NaN for seen but not rated."""
-    markers = [(marker, None) for marker in options.missing or ()]
-    unrated = [(marker, float("nan")) for marker in options.unrated or ()]
     numeric: list[tuple[pl.Series, float | None]] = []
     worded: list[tuple[pl.Series, float | None]] = []
-    for marker, meaning in markers + unrated:
+    for marker, meaning in schema.markers.items():
         number = pl.Series([marker.replace(",", ".")]).cast(pl.Float32, strict=False)
         if number.is_finite().any():
             numeric.append((number, meaning))
@@ -34,7 +32,7 @@ def parse_values(column: pl.Series, options: ReadOptions | Schema, complain: Com
             found = (fold(column).fill_null("") == marker.strip().lower()).fill_null(False)
             worded.append((found, meaning))
             column = column.zip_with(~found, column.clear(len(column)))
-    values = parse_numbers(column, options.decimal, complain)
+    values = parse_numbers(column, schema.decimal, complain)
     for found, meaning in worded + [(values == number, meaning) for number, meaning in numeric]:
         values = pl.select(pl.when(found).then(pl.lit(meaning, pl.Float32)).otherwise(values)).to_series()
     return values
@@ -42,16 +40,15 @@ def parse_values(column: pl.Series, options: ReadOptions | Schema, complain: Com
 
 def find_feedback(values: Coded, name: str, options: ReadOptions, where: str) -> tuple[Feedback, list[str]]:
     """Ratings or strengths, and what the user should know about that choice."""
-    if options.feedback == "implicit" or (
-        not options.feedback and column_names.kind_of_value(name) == "strength"
-    ):
+    named = column_names.kind_of_value(name)
+    if options.feedback == "implicit" or (not options.feedback and named == "strength"):
         return "implicit", []
     levels, counts = values.histogram()
     stated = options.feedback == "explicit" or bool(options.unrated)
     if not stated and levels.tolist() == [1]:
         return "implicit", ["Every value is 1, so the rows are read as clicks."]
     marker = _find_marker(levels, counts)
-    counted = _look_like_counts(levels, counts, named_rating=column_names.kind_of_value(name) == "rating")
+    counted = _look_like_counts(levels, counts, named_rating=named == "rating")
     if counted and not stated and (marker is None or not _is_nines(levels[-1])):
         return "implicit", [
             f"The values look like counts; if they are ratings, give {option('feedback', 'explicit')}."
@@ -74,12 +71,9 @@ def find_feedback(values: Coded, name: str, options: ReadOptions, where: str) ->
 def look_like_ratings(values: Coded) -> bool:
     """Whether a column named `rating` with these values is read as ratings, with no option."""
     levels, counts = values.histogram()
-    doubts = (
-        levels.tolist() == [1],
-        _find_marker(levels, counts) is not None,
-        _look_like_counts(levels, counts, True),
-    )
-    return not any(doubts)
+    if levels.tolist() == [1] or _find_marker(levels, counts) is not None:
+        return False
+    return not _look_like_counts(levels, counts, named_rating=True)
 
 
 def _is_nines(value: float) -> bool:

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -53,12 +54,9 @@ def without_password(text: str) -> str:
     return re.sub(r"(?is)(?<=password=).*|(?<=:)[^:/\\].*(?=@)", "***", text)
 
 
-def names_files(source: Any) -> bool:
-    """Whether this is a path or a list of paths, unlike standard input, an address, a frame or rows."""
-    paths = source if isinstance(source, list | tuple) else [source]
-    return bool(paths) and all(
-        isinstance(path, str | os.PathLike) and path != "-" and not is_address(path) for path in paths
-    )
+def is_file(source: Any) -> bool:
+    """Whether this is a path or a stream, unlike a frame or rows."""
+    return isinstance(source, str | os.PathLike) or callable(getattr(type(source), "read", None))
 
 
 def source_files(source: Any) -> list[Path]:
@@ -66,10 +64,13 @@ def source_files(source: Any) -> list[Path]:
 
     A source that is not made of files has none.
     """
-    if not names_files(source):
+    names = source if isinstance(source, list | tuple) else [source]
+    if not all(
+        isinstance(name, str | os.PathLike) and name != "-" and not is_address(name) for name in names
+    ):
         return []
     files: dict[Any, Path] = {}
-    for given in source if isinstance(source, list | tuple) else [source]:
+    for given in names:
         path = Path(os.fspath(given).removeprefix("sqlite:///")).expanduser()
         found = [file for match in _matches(path) for file in _files_under(match, set())]
         if not found:
@@ -83,6 +84,14 @@ def partition_values(path: Path) -> dict[str, str]:
     """The columns that folders such as `day=2024-03-01` give to the files inside them."""
     pairs = (re.fullmatch(r"(\w+)=(.*)", folder) for folder in path.parent.parts)
     return {pair[1]: unquote(pair[2]).replace(_NO_PARTITION, "") for pair in pairs if pair}
+
+
+@contextmanager
+def refusing_unreadable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SimfuseError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def _matches(path: Path) -> list[Path]:
@@ -109,10 +118,8 @@ def _files_under(path: Path, visited: set[Any]) -> Iterator[Path]:
         )
     elif _identity(path) not in visited:  # a link may lead back up
         visited.add(_identity(path))
-        try:
+        with refusing_unreadable(path):
             entries = sorted(filter(_is_data, path.iterdir()), key=_natural_order)
-        except OSError as error:
-            raise SimfuseError(f"Cannot read {path}: {error.strerror}.") from None
         for entry in entries:
             yield from _files_under(entry, visited)
 
@@ -124,10 +131,8 @@ def _is_data(path: Path) -> bool:
 
 
 def _identity(path: Path) -> Any:
-    try:
+    with refusing_unreadable(path):
         status = path.stat()
-    except OSError as error:
-        raise SimfuseError(f"Cannot read {path}: {error.strerror}.") from None
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 

@@ -12,10 +12,10 @@ from simfuse.data.ids import as_ids
 from simfuse.data.ratings import Ratings
 from simfuse.data.schema import Schema
 from simfuse.errors import SimfuseError
-from simfuse.io.columns import by_name
-from simfuse.io.contents import Contents
-from simfuse.io.table import Table, is_file
-from simfuse.io.values import counted, parse_times, text_column
+from simfuse.io.columns.by_name import likeliest
+from simfuse.io.paths import is_file
+from simfuse.io.table import Column, Table
+from simfuse.io.values import counted, parse_clock_times, parse_times, text_column, with_clock_times
 
 _CELLS_TRIED = 200  # of each column of a history
 
@@ -27,16 +27,15 @@ def read_pairs(source: Any, schema: Schema | None = None) -> pl.DataFrame:
     """
     schema = schema or Schema()
     table = Table(source, expected=schema.columns.values())
-    if table.empty:
+    if not table.rows:
         return pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64})
     columns = _pair_columns(table, schema)
-    time = _time_column(
-        table, schema.columns.get("time"), [at for at in table.columns if at not in columns.values()]
-    )
-    if time is None:
+    free = [column for column in table.columns() if column not in columns.values()]
+    if not (time := _time_column(schema, free)):
         return _ids(table, columns)
-    cells = table.load_text([time])[time]
-    times = parse_times(cells, schema.date_order, lambda row, why: table.error(row, time, why))
+    times = parse_times(table.load({time: "text"})[time].rows(), schema.date_order, time.error)
+    if clock := time.clock_among(free):
+        times += parse_clock_times(table.frame({"clock": clock})["clock"], clock.error)
     return _ids(table, columns, times.alias("time"))
 
 
@@ -46,14 +45,13 @@ def read_ids(source: Any, axis: Literal["user", "item"]) -> pl.Series:
         values = source.drop_nulls() if isinstance(source, pl.Series) else _values(source)
         return as_ids(values).alias(axis)
     table = Table(source, is_list=True)
-    if table.empty:
+    if not table.rows:
         return pl.Series(axis, dtype=pl.Int64)
-    column = by_name(table, axis, table.columns)
-    if column is None and table.has_header and len(table.columns) > 1:
-        column = next((at for at in table.columns if key(table.names[at]) == "id"), None)
-        if column is None:
-            raise SimfuseError(f"{table.name} needs one column of ids, or a column named {axis}.")
-    return _ids(table, {axis: table.columns[0] if column is None else column})[axis]
+    columns = table.columns()
+    named = likeliest(axis, columns) or next((column for column in columns if column.key == "id"), None)
+    if not named and table.has_header and len(columns) > 1:
+        raise SimfuseError(f"{table.name} needs one column of ids, or a column named {axis}.")
+    return _ids(table, {axis: named or columns[0]})[axis]
 
 
 def read_exclusions(source: Any, schema: Schema | None = None) -> pl.DataFrame:
@@ -64,14 +62,12 @@ def read_exclusions(source: Any, schema: Schema | None = None) -> pl.DataFrame:
     if _is_list(source) and not any(isinstance(one, tuple | list | Mapping) for one in source[:1]):
         return read_ids(source, "item").to_frame()
     table = Table(source, expected=schema.columns.values(), is_list=True)
-    if table.empty:
+    if not table.rows:
         return pl.DataFrame(schema={"item": pl.Int64})
-    item = _find(table, "item", schema.columns.get("item"), table.columns)
-    others = [column for column in table.columns if column != item]
-    if len(table.columns) == 1 or (
-        item is not None and _find(table, "user", schema.columns.get("user"), others) is None
-    ):
-        return _ids(table, {"item": table.columns[0] if item is None else item})
+    columns = table.columns()
+    item = _find("item", schema, columns)
+    if len(columns) == 1 or (item and not _find("user", schema, [one for one in columns if one != item])):
+        return _ids(table, {"item": item or columns[0]})
     return _ids(table, _pair_columns(table, schema))
 
 
@@ -84,73 +80,77 @@ def read_history_table(source: Any, ratings: Ratings) -> tuple[pl.DataFrame, lis
         source = {"item": list(source.index), "rating": list(source)}
     elif _is_list(source):
         source = {"item": _values(source)}
-    trained = ratings.schema.columns
-    table = Table(source, expected=trained.values(), is_list=True)
-    if table.empty:
+    table = Table(source, expected=ratings.schema.columns.values(), is_list=True)
+    if not table.rows:
         return pl.DataFrame(schema={"item": pl.String}), []
-    roles = _history_roles(table, ratings)
-    loaded = table.load_text(roles.values())
-    history = pl.DataFrame({role: table.tidy(loaded[column]) for role, column in roles.items()})
+    columns = table.columns()
+    roles = _history_roles(columns, ratings)
+    history = table.frame(roles)
     history = history.with_columns(item=table.ids(history["item"])).drop_nulls("item")
+    if "clock" in roles:
+        history = history.with_columns(with_clock_times(history["time"], history["clock"])).drop("clock")
     years = history.drop_in_place("year") if "year" in roles else [None] * len(history)
     spelt = [_known_spelling(ratings, item, year) for item, year in zip(history["item"], years, strict=True)]
     history = history.with_columns(item=text_column("item", spelt).fill_null(history["item"]))
     matched, notes = sum(item is not None for item in spelt), []
-    label = f"column {table.label(roles['item'])} of {table.name}" if len(table.columns) > 1 else table.name
+    label = f"column {roles['item']} of {table.name}" if len(columns) > 1 else table.name
     if not matched and is_file(source):
         titled = ratings.catalogue is not None and ratings.catalogue.has_titles
         raise SimfuseError(
             f"Nothing in {table.name} is an item of the model: {history['item'].first()!r} is not one of its ids, "
             f"such as {ratings.items[0]!r}, {'or titles' if titled else 'and it has no titles'}."
         )
-    if is_file(source) and (matched < len(history) or len(table.columns) > len(roles)):
+    if is_file(source) and (matched < len(history) or len(columns) > len(roles)):
         notes.append(f"Matched {matched:,} of the {counted(len(history), 'item')} in {label}.")
     return _with_zeros_unrated(history, ratings, notes), notes
 
 
-def _history_roles(table: Table, ratings: Ratings) -> dict[str, int]:
-    trained = ratings.schema.columns
-    roles = {"item": _best_matching_column(table, ratings)}
+def _history_roles(columns: list[Column], ratings: Ratings) -> dict[str, Column]:
+    roles: dict[str, Column] = {}
+    free, schema = list(columns), ratings.schema
 
-    def assign(role: str, column: int | None) -> None:
-        if column is not None:
+    def assign(role: str, column: Column | None) -> None:
+        if column:
             roles[role] = column
+            free.remove(column)
 
-    def free() -> list[int]:
-        return [column for column in table.columns if column not in roles.values()]
-
-    assign("time", _time_column(table, trained.get("time"), free()))
-    assign("event", _find(table, "event", trained.get("event"), free()))
-    assign("year", next((at for at in free() if key(table.names[at]) == "year"), None))
-    assign("rating", _find(table, "rating", trained.get("rating"), free()))
-    if "rating" not in roles:
-        wanted = "rating" if ratings.explicit else "strength"
-        hinted = [at for at in free() if column_names.kind_of_value(table.names[at]) == wanted]
-        unknown = [at for at in free()[:1] if key(table.names[at]) not in column_names.KNOWN]
-        in_order = unknown if not table.has_header or len(free()) == 1 else []
-        assign("rating", next(iter(hinted if len(hinted) == 1 and ratings.explicit else in_order), None))
+    assign("item", _best_matching_column(columns, ratings))
+    assign("time", _time_column(schema, free))
+    assign("clock", roles["time"].clock_among(free) if "time" in roles else None)
+    assign("event", _find("event", schema, free))
+    assign("year", next((column for column in free if column.key == "year"), None))
+    assign("rating", _find("rating", schema, free) or _unnamed_rating(free, ratings.explicit))
     return roles
 
 
-def _best_matching_column(table: Table, ratings: Ratings) -> int:
+def _unnamed_rating(free: list[Column], explicit: bool) -> Column | None:
+    """The one column with a name such as `my_rating`, or else the next in order."""
+    hinted = [column for column in free if column_names.kind_of_value(column.heading) == "rating"]
+    if explicit and len(hinted) == 1:
+        return hinted[0]
+    in_order = len(free) == 1 or (free and not free[0].table.has_header)
+    return free[0] if in_order and free[0].key not in column_names.KNOWN else None
+
+
+def _best_matching_column(columns: list[Column], ratings: Ratings) -> Column:
     """Years and stars may be ids by chance, so numbers count only in a column that is named for ids."""
 
-    def likeliness(column: int) -> int:
-        name = table.names[column]
-        if not table.has_header:
-            return 2 if column == table.columns[0] else 0
-        if key(name) == key(ratings.schema.columns.get("item", "item")):
-            return 3
-        return 2 if column_names.rank("item", name) is not None or key(name) in ("id", "name") else 0
+    def likeliness(column: Column) -> int:
+        if not column.table.has_header:
+            return int(column == columns[0])
+        if column.key == key(ratings.schema.columns.get("item", "item")):
+            return 2
+        return int(column_names.rank("item", column.heading) is not None or column.key in ("id", "name"))
 
-    def matches(column: int) -> int:
-        cells = list(dict.fromkeys(Contents(table, column).filled))[:_CELLS_TRIED]
+    def matches(column: Column) -> int:
+        cells = list(dict.fromkeys(column.filled))[:_CELLS_TRIED]
         return sum(_known_spelling(ratings, cell, None) is not None for cell in cells)
 
-    columns = [at for at in table.columns if likeliness(at) or Contents(table, at).numbers is None]
-    if not any(map(likeliness, columns)):
-        columns = sorted({table.columns[0], *columns})
-    return columns[0] if len(columns) == 1 else max(columns, key=lambda at: (matches(at), likeliness(at)))
+    likely = list(filter(likeliness, columns)) or columns[:1]
+    tried = [column for column in columns if column in likely or column.numbers is None]
+    return (
+        tried[0] if len(tried) == 1 else max(tried, key=lambda column: (matches(column), likeliness(column)))
+    )
 
 
 def _known_spelling(ratings: Ratings, item: str, year: str | None) -> str | None:
@@ -197,53 +197,47 @@ def _values(source: Any) -> list[Any]:
     return list(source.to_pylist() if hasattr(source, "to_pylist") else source)
 
 
-def _find(table: Table, role: str, trained: str | None, free: list[int]) -> int | None:
-    if table.has_header and trained is not None:
-        for column in free:
-            if key(table.names[column]) == key(trained):
-                return column
-    return by_name(table, role, free)
+def _find(role: str, schema: Schema, free: list[Column]) -> Column | None:
+    """The column that has this role's name in the training data, or else one of its usual names."""
+    trained = schema.columns.get(role)
+    same = [one for one in free if one.table.has_header and trained is not None and one.key == key(trained)]
+    return same[0] if same else likeliest(role, free)
 
 
-def _time_column(table: Table, trained: str | None, free: list[int]) -> int | None:
+def _time_column(schema: Schema, free: list[Column]) -> Column | None:
     """One that is named so, or else the fullest that holds times."""
-    named = _find(table, "time", trained, free)
-    if named is not None:
+    clocks = {column.clock_among(free) for column in free}
+    if named := _find("time", schema, [column for column in free if column not in clocks]):
         return named
-    columns = {column: Contents(table, column) for column in free}
     times = [
-        at
-        for at, one in columns.items()
-        if one.holds_dates or (not table.has_header and one.holds_epochs(recent=False))
+        one
+        for one in free
+        if one.holds_dates or (not one.table.has_header and one.holds_epochs(recent=False))
     ]
-    return max(times, key=lambda column: len(columns[column].filled), default=None)
+    return max(times, key=lambda column: len(column.filled), default=None)
 
 
-def _pair_columns(table: Table, schema: Schema) -> dict[str, int]:
-    free, found = list(table.columns), {}
+def _pair_columns(table: Table, schema: Schema) -> dict[str, Column]:
+    free, found = table.columns(), {}
+    if len(free) < 2:
+        raise SimfuseError(f"{table.name} needs two columns: user and item.")
+    # Numbers hold for a file that is laid out like the training file, not for one of two columns.
+    numbered = {str(column.place + 1): column for column in free} if len(free) > 2 else {}
     for role in ("user", "item"):
-        trained = schema.columns.get(role)
-        column = _find(table, role, trained, free)
-        # Numbers hold for a file that is laid out like the training file, not for one of two columns.
-        numbered = trained and trained.isdecimal() and len(table.columns) > 2
-        if column is None and numbered and int(trained or 0) - 1 in free:
-            column = int(trained or 0) - 1
-        if column is not None:
+        column = _find(role, schema, free) or numbered.get(schema.columns.get(role, ""))
+        if column and column in free:
             found[role] = column
             free.remove(column)
-    if len(found) + len(free) < 2:
-        raise SimfuseError(f"{table.name} needs two columns: user and item.")
-    free.sort(key=lambda column: Contents(table, column).holds_dates)
-    return {role: found[role] if role in found else free.pop(0) for role in ("user", "item")}
+    free.sort(key=lambda column: column.holds_dates or column.holds_clock_times)
+    return {role: found.get(role) or free.pop(0) for role in ("user", "item")}
 
 
-def _ids(table: Table, columns: dict[str, int], *others: pl.Series) -> pl.DataFrame:
+def _ids(table: Table, columns: dict[str, Column], *others: pl.Series) -> pl.DataFrame:
     """The rows that are not blank, with the same rows of any other columns."""
-    loaded = table.load_text(columns.values())
-    frame = pl.DataFrame({role: table.ids(loaded[column]) for role, column in columns.items()})
+    frame = table.frame(columns, ids=columns)
     blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
     for role, column in columns.items():
         if (gaps := frame[role].is_null() & ~blank).any():
-            raise table.error(gaps.arg_true()[0], column, f"the {role} is empty.")
+            raise column.error(gaps.arg_true()[0], f"the {role} is empty.")
     ids = [as_ids(column).alias(column.name) for column in frame.filter(~blank)]
     return pl.DataFrame([*ids, *(column.filter(~blank) for column in others)])

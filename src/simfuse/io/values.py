@@ -21,6 +21,12 @@ is_date = re.compile(
     r"(?i)((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(\d{1,4}[-/. ](\d{1,2}|[a-z]{3,9})[-/. ]\d{2,4}(\b|T)"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* +\d\d?(st|nd|rd|th)?,? (\d{4}\b|\d\d:))"
 ).match
+_SHEET_DAY_ZERO = "1899-12-3[01] "  # the date that a workbook gives to a time of day
+_MIDNIGHT = r"[ T]00:00(:00[.0]*)?Z?$"
+is_clock_time = re.compile(
+    rf"(?i)({_SHEET_DAY_ZERO})?([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)? ?([ap]m|z|utc|gmt|[-+][\d:]+)?"
+).fullmatch
+lacks_clock_time = re.compile(rf"[^:]*?($|{_MIDNIGHT})").match
 
 EXACT_IN_A_FLOAT = 2**53
 BLANKS = ["", "na", "n/a", "nan", "null", "none", "nat", "<na>", "#n/a", "\\n", "-", "–", "—", "?"]
@@ -29,6 +35,16 @@ ANSWERS |= {"no": "0", "n": "0", "false": "0", "dislike": "0", "disliked": "0", 
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(MARK\d{3})+(DECIMAL\d*)?$"
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
 _DAYS = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
+# In turn, these make every spelling of a date "a-b-c clock", so that the few layouts above cover them all.
+_RESPELLINGS = (
+    (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
+    (r"^([a-z]+ +\d\d?) (\d\d:.*) (\d{4})$", "$1 $3 $2"),  # the year last, as C writes it
+    (r"^(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?[-/., ]+(\d+)[t, ]*", "$1-$2-$3 "),
+    (r" ?(z|utc|gmt)$", ""),
+    (r"(:\d\d[.\d]*) ([-+]\d)", "$1$2"),  # a space before the zone
+    (r"^(\d\d?-\w+-)([0-6]\d) ", "${1}20$2 "),  # years of two digits
+    (r"^(\d\d?-\w+-)(\d\d) ", "${1}19$2 "),
+)
 _SPREADSHEET_EPOCH = 25_569  # the day number of 1 January 1970
 _SEQUENCES = (list, tuple, np.ndarray)
 _UUID_BYTES = 16
@@ -159,9 +175,8 @@ def _with_decimal_point(text: pl.Series, decimal: str | None, complain: Complain
             raise complain(at, f"{text[at]!r} can be read two ways; {advice}.")
     mark, point = (".", ",") if decimal == "comma" else (",", ".")
     ungrouped = text.str.replace_all(mark, "", literal=True)
-    return ungrouped.zip_with(grouped(mark, point).fill_null(False), text).str.replace(
-        point, ".", literal=True
-    )
+    text = ungrouped.zip_with(grouped(mark, point).fill_null(False), text)
+    return text.str.replace(point, ".", literal=True)
 
 
 def parse_times(column: pl.Series, order: str | None, complain: Complain) -> pl.Series:
@@ -180,19 +195,30 @@ def parse_times(column: pl.Series, order: str | None, complain: Complain) -> pl.
     def complain_of(at: int, why: str) -> SimfuseError:
         return complain(_row_of(column, written[at]), f"{_shown(written[at])} {why}")
 
-    times = _with_decimal_point(
-        text,
-        "comma" if text.str.contains(r"^[\d.]+,\d{1,2}$|^\d+(\.\d{3}){3,}$").any() else None,
-        complain_of,
-    )
-    times = times.cast(pl.Float64, strict=False)
-    times = (
-        _from_numbers(times) if 2 * times.count() > text.count() else _from_dates(text, order, complain_of)
-    )
+    decimal = "comma" if text.str.contains(r"^[\d.]+,\d{1,2}$|^\d+(\.\d{3}){3,}$").any() else None
+    numbers = _with_decimal_point(text, decimal, complain_of).cast(pl.Float64, strict=False)
+    mostly_numbers = 2 * numbers.count() > text.count()
+    times = _from_numbers(numbers) if mostly_numbers else _from_dates(text, order, complain_of)
     if (unread := times.is_null() & text.is_not_null()).any():
         advice = f"correct it, or leave the column out with {option('drop_col')}."
         raise complain_of(unread.arg_true()[0], f"is not a date or an epoch time; {advice}")
     return column.replace_strict(written, times, default=None, return_dtype=pl.Float64)
+
+
+def parse_clock_times(column: pl.Series, complain: Complain) -> pl.Series:
+    """Seconds from midnight UTC, and 0 where there is no time."""
+    days = pl.repeat("1970-01-01", len(column), eager=True)
+    advice = f"is not a time of day; correct it, or leave the column out with {option('drop_col')}."
+    return parse_times(
+        with_clock_times(days, column), None, lambda row, _: complain(row, f"{_shown(column[row])} {advice}")
+    )
+
+
+def with_clock_times(dates: pl.Series, clock_times: pl.Series) -> pl.Series:
+    """Dates as text, each followed by its time of day if it has one."""
+    days = dates.str.replace(_MIDNIGHT, "").str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+    clock_times = fold(clock_times).replace(BLANKS, None).str.replace(_SHEET_DAY_ZERO, "")
+    return (days + " " + clock_times).fill_null(days)
 
 
 def _seconds(moments: pl.Series) -> pl.Series:
@@ -219,18 +245,8 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
 
 
 def _from_dates(text: pl.Series, order: str | None, complain: Complain) -> pl.Series:
-    # Every spelling becomes "a-b-c clock", so that a few layouts cover them all.
-    text = text.str.replace(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
-    text = text.str.replace(
-        r"^([a-z]+ +\d\d?) (\d\d:.*) (\d{4})$", "$1 $3 $2"
-    )  # the year last, as C writes it
-    text = text.str.replace(
-        r"^(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?[-/., ]+(\d+)[t, ]*", "$1-$2-$3 "
-    )
-    text = text.str.replace(r" ?(z|utc|gmt)$", "").str.replace(r"(:\d\d[.\d]*) ([-+]\d)", "$1$2")
-    text = text.str.replace(r"^(\d\d?-\w+-)([0-6]\d) ", "${1}20$2 ").str.replace(
-        r"^(\d\d?-\w+-)(\d\d) ", "${1}19$2 "
-    )
+    for pattern, replacement in _RESPELLINGS:
+        text = text.str.replace(pattern, replacement)
     text = text.str.strip_chars()
     short = text.str.contains(r"^\d\d?-\d\d?-").fill_null(False)
     times = _in_layouts(text.set(short, None), _DAYS)
@@ -240,12 +256,10 @@ def _from_dates(text: pl.Series, order: str | None, complain: Complain) -> pl.Se
     readings = [_in_layouts(text.set(~short, None), (orders[one],)) for one in ([order] if order else orders)]
     best, other = min(readings, key=pl.Series.null_count), readings[-1]
     if best is not other and best.null_count() == other.null_count() and (swapped := best != other).any():
-        advice = (
-            f"give {option('date_order', 'dmy')} or {option('date_order', 'mdy')} when the data is first read"
-        )
         raise complain(
             swapped.arg_true()[0],
-            f"could have its day or its month first; {advice}, or write the year first.",
+            f"could have its day or its month first; give {option('date_order', 'dmy')} or "
+            f"{option('date_order', 'mdy')} when the data is first read, or write the year first.",
         )
     return times.fill_null(best)
 
@@ -256,7 +270,6 @@ def _in_layouts(text: pl.Series, days: tuple[str, ...]) -> pl.Series:
         if times.null_count() == text.null_count():
             break
         unread = text.set(times.is_not_null(), None)
-        times = times.fill_null(
-            _seconds(unread.str.to_datetime(layout, time_unit="us", strict=False, cache=False))
-        )
+        moments = unread.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+        times = times.fill_null(_seconds(moments))
     return times

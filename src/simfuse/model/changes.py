@@ -57,7 +57,7 @@ class EventError(SimfuseError):
 
 def parse_events(source: Any, ratings: Ratings, recent: Recent) -> pl.DataFrame:
     """From dicts, a frame or a file to `CHANGE_SCHEMA`, with a `receipt` for each event that has an id."""
-    from simfuse.io.table import is_file
+    from simfuse.io.paths import is_file
 
     schema, now = ratings.schema, round(time.time(), 6)
     if is_file(source) or hasattr(source, "columns"):

@@ -1,6 +1,6 @@
 """Batches of cells to whole columns, at four bytes a row for text and eight for a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
@@ -12,32 +12,44 @@ from simfuse.runtime.executor import thread_count
 from simfuse.runtime.jit import Indices
 
 # Small integers are their own codes. Numbers and moments (ISO 8601) suit columns in which few values repeat.
-CellKind = Literal["text", "integer", "number", "moment"]
+CellKind = Literal["text", "integer", "integer id", "number", "moment"]
 CellKinds = Mapping[int, CellKind]
+INTEGER_KINDS = frozenset(("integer", "integer id"))
 
 _FEW_ROWS = 20_000  # not worth coding
 _BATCH_ROWS = 200_000
 _RUN_PROBE_ROWS = 1000
 
 
-class OtherKindError(Exception):
+class _OtherKindError(Exception):
     """A cell is not of the kind that the first rows of its column were."""
 
 
-def collect(batches: Iterator[pl.DataFrame], kinds: CellKinds) -> dict[int, Coded]:
-    """The batches have a column for each of `kinds`. Columns that are not text keep their own types."""
+def collect(read: Callable[[CellKinds], Iterator[pl.DataFrame]], kinds: CellKinds) -> dict[int, Coded]:
+    """`read` gives batches with a column for each of `kinds`. Columns that are not text keep their own types.
+
+    If a later cell is not of its column's kind, the batches are read again with that kind as text.
+    """
+    try:
+        return _collect(read(kinds), kinds)
+    except _OtherKindError:
+        doubtful = INTEGER_KINDS.intersection(kinds.values()) or {"number", "moment"}
+    return collect(read, {at: "text" if kind in doubtful else kind for at, kind in kinds.items()})
+
+
+def _collect(batches: Iterator[pl.DataFrame], kinds: CellKinds) -> dict[int, Coded]:
     batches = _joined(batches)
     batch = next(batches, None)
     if batch is None:
         return {column: Coded(pl.Series(dtype=pl.String)) for column in kinds}
     if len(batch) < min(_FEW_ROWS, _BATCH_ROWS):  # a short batch is the last
         return dict(zip(kinds, map(Coded, batch), strict=True))
-    columns = [_Column(kind) for kind in kinds.values()]
+    columns = [_GrowingColumn(kind) for kind in kinds.values()]
     # More threads than cores, since the columns are unequal; but one, if that is all that is allowed.
     with ThreadPoolExecutor(1 if thread_count() == 1 else min(len(columns), thread_count()) + 1) as pool:
         while batch is not None:
             coming = pool.submit(next, batches, None)  # parsed while this batch is coded
-            list(pool.map(_Column.extend, columns, batch))
+            list(pool.map(_GrowingColumn.extend, columns, batch))
             batch = coming.result()
     return {position: column.finish() for position, column in zip(kinds, columns, strict=True)}
 
@@ -56,7 +68,7 @@ def _joined(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(waiting, how="vertical_relaxed")
 
 
-class _Column:
+class _GrowingColumn:
     def __init__(self, kind: CellKind) -> None:
         self._kind = kind
         self._typed: list[pl.Series] = []
@@ -66,11 +78,11 @@ class _Column:
         self._empty_code = pl.Series([""]).cast(self._coded_type)  # takes code 0, and keeps the codes alive
 
     def extend(self, cells: pl.Series) -> None:
-        if self._kind == "integer" and (cells.dtype.is_integer() or cells.dtype == pl.String):
+        if self._kind in INTEGER_KINDS and (cells.dtype.is_integer() or cells.dtype == pl.String):
             self._cells += _small_integers(cells).data
         elif cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
             self._typed.append(cells)
-        elif self._kind in ("text", "integer"):
+        elif self._kind not in ("number", "moment"):
             self._kind = "text"
             self._cells += self._codes(cells.cast(pl.String)).data
         else:
@@ -82,7 +94,7 @@ class _Column:
         if self._kind in ("number", "moment"):
             return Coded(pl.Series(np.frombuffer(self._cells, np.float64), nan_to_null=True))
         codes = np.frombuffer(self._cells, np.uint32)
-        if self._kind == "integer":
+        if self._kind in INTEGER_KINDS:
             top = int(codes.max())
             if top > len(codes):  # too far apart to list them all
                 return Coded(pl.Series(codes).replace(0, None) - 1)
@@ -111,7 +123,7 @@ class _Column:
             moments = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False, cache=False)
             numbers = moments.dt.epoch("us") / 1e6
         if numbers.null_count() > cells.null_count() and numbers.count() < (cells != "").sum():
-            raise OtherKindError
+            raise _OtherKindError
         return numbers
 
 
@@ -120,5 +132,5 @@ def _small_integers(cells: pl.Series) -> Indices:
     numbers = cells.cast(pl.Int32, strict=False)
     same = numbers.cast(pl.String).eq_missing(cells).all() if cells.dtype == pl.String else True
     if not same or numbers.null_count() > cells.null_count() or (numbers < 0).any():
-        raise OtherKindError
+        raise _OtherKindError
     return numbers.fill_null(-1).to_numpy().view(np.uint32) + np.uint32(1)

@@ -31,15 +31,17 @@ class Framed:
     comment_lines = 0
     verbatim = False
 
-    def __init__(self, frame: pl.LazyFrame, name: str, top_rows: int, named: bool = True, **details: Any):
+    def __init__(
+        self, frame: pl.DataFrame | pl.LazyFrame, name: str, top_rows: int, named: bool = True, **details: Any
+    ) -> None:
         self.name, self.details = name, details
         with refusing_damage(name):
             limits.check(name, len(frame.collect_schema()), limits.COLUMNS, "columns")
-            self._frame = flattened(frame)
-            self.schema = self._frame.collect_schema()
-            self.estimated_rows = frame.select(pl.len()).collect().item()
-            head = self._frame.head(min(top_rows, 2 + _MOST_TOP_CELLS // (len(self.schema) + 1))).collect()
-        self.names = self.schema.names() if named else None
+            self._frame = flattened(frame.lazy())
+            width = len(self._frame.collect_schema())
+            self.estimated_rows = frame.lazy().select(pl.len()).collect().item()
+            head = self._frame.head(min(top_rows, 2 + _MOST_TOP_CELLS // (width + 1))).collect()
+        self.names, self.types = head.columns if named else None, head.dtypes
         self.complete = len(head) == self.estimated_rows
         columns = [as_text(column).str.strip_chars().fill_null("").to_list() for column in head]
         self.top = [list(row) for row in zip(*columns, strict=True)]
@@ -80,9 +82,8 @@ def refusing_damage(name: str, *errors: type[Exception]) -> Iterator[None]:
 def flattened(frame: pl.LazyFrame) -> pl.LazyFrame:
     """Nested fields as columns with dotted names. A list of records gives a column of lists for each field."""
     schema = frame.collect_schema()
-    if not any(
-        kind.is_nested() or isinstance(kind, pl.Datetime | pl.BaseExtension) for kind in schema.values()
-    ):
+    kinds = schema.values()
+    if not any(kind.is_nested() or isinstance(kind, pl.Datetime | pl.BaseExtension) for kind in kinds):
         return frame
     columns = [
         leaf for at, (name, kind) in enumerate(schema.items()) for leaf in _leaves(name, pl.nth(at), kind)
@@ -162,7 +163,7 @@ def from_memory(data: Any, top_rows: int, keep_index: bool, ragged: bool) -> Fra
     names = data.collect_schema().names()
     numbered = [name.removeprefix("column_") for name in names]
     unnamed = numbered in ([str(at + first) for at in range(len(names))] for first in (0, 1))
-    return Framed(data.lazy(), "the frame", top_rows, named=not unnamed, format="frame")
+    return Framed(data, "the frame", top_rows, named=not unnamed, format="frame")
 
 
 def from_rows(rows: list[Any], ragged: bool = False) -> pl.DataFrame:

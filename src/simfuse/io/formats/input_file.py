@@ -5,13 +5,12 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
-from functools import cached_property
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,12 +18,13 @@ import xxhash
 
 from simfuse.errors import SimfuseError, option
 from simfuse.io import limits
+from simfuse.io.paths import refusing_unreadable
 
 BLOCK_BYTES = 4 << 20
 START_BYTES = 32 << 10
-_DETECTION_BYTES = 2 << 20
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
-_UNPACKERS |= {b"BZh%d1AY" % level: bz2.open for level in range(1, 9)}
+_SAMPLE_BLOCKS = 64  # of START_BYTES each, from which the encoding is told
+_UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
+_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -34,57 +34,32 @@ class InputFile:
     def __init__(self, source: Path | str | IO[Any], encoding: str | None, name: str | None = None) -> None:
         """`source` is a path, a stream, or "-" for standard input."""
         self.encoding = encoding
-        self.path: Path | None = None
+        self.path: Path | None
         self.packed = False
-        self._piped = b""
         if isinstance(source, Path):
             self.name = name or source.name or str(source)
-            self._open_path(source)
+            with refusing_unreadable(source), source.open("rb") as file:
+                self.path, self._piped = (source, b"") if source.is_file() else (None, file.read())
         else:
             self.name = "standard input" if isinstance(source, str) else "the stream"
             content = (sys.stdin.buffer if isinstance(source, str) else source).read()
-            self._piped = content.encode() if isinstance(content, str) else content
+            self.path, self._piped = None, content.encode() if isinstance(content, str) else content
         self.size = self.path.stat().st_size if self.path else len(self._piped)
         self.start = next(self.blocks(START_BYTES), b"")
-
-    def _open_path(self, path: Path) -> None:
-        try:
-            with path.open("rb") as file:
-                if path.is_file():
-                    self.path = path
-                else:
-                    self._piped = file.read()
-        except OSError as error:
-            raise SimfuseError(f"Cannot read {path}: {error.strerror}.") from None
-
-    @cached_property
-    def text_start(self) -> bytes:
-        return next(self.text_blocks(START_BYTES), b"")
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         """The content, out of its gzip, bzip2, xz or zip wrapping."""
         try:
-            with ExitStack() as stack:
-                file: Any = stack.enter_context(
-                    self.path.open("rb") if self.path else io.BytesIO(self._piped)
-                )
-                stream, total = stack.enter_context(self._unpacked(file)), 0
-                self.packed = stream is not file
+            file = self.path.open("rb") if self.path else io.BytesIO(self._piped)
+            with file, self._unpacked(file) as stream:
+                self.packed, total = stream is not file, 0
                 while block := stream.read(size or BLOCK_BYTES):
                     total += len(block)
                     limits.check_expansion(self.name, self.size, total)
                     yield block
         except SimfuseError:
             raise
-        except (
-            OSError,
-            EOFError,
-            RuntimeError,
-            ValueError,
-            zlib.error,
-            lzma.LZMAError,
-            zipfile.BadZipFile,
-        ) as error:
+        except _DAMAGE as error:
             raise SimfuseError(f"{self.name} is damaged or cut short ({error}); get a fresh copy.") from None
 
     def digest(self) -> bytes:
@@ -99,7 +74,7 @@ class InputFile:
         file.seek(0)
         if not start.startswith(b"PK\x03\x04"):
             return next(
-                (unpack(file) for magic, unpack in _UNPACKERS.items() if start.startswith(magic)), file
+                (unpack(file) for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), file
             )
         archive = zipfile.ZipFile(file)
         limits.check_expansion(self.name, self.size, sum(part.file_size for part in archive.infolist()))
@@ -129,22 +104,20 @@ class InputFile:
             yield rest.removesuffix(b"\r") + b"\n"
 
     def decoded(self, size: int | None = None) -> Iterator[bytes]:
-        """The content as UTF-8, cut anywhere."""
-        decoder, blocks = None, self.blocks(size)
+        """The content as UTF-8, cut anywhere. ASCII at its start is that already."""
+        blocks = self.blocks(size)
+        for block in blocks:
+            if self.encoding is None and _is_ascii(block):
+                yield block
+            else:
+                yield from self._transcoded(chain([block], blocks))
+
+    def _transcoded(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        self.encoding = self.encoding or self._found_encoding()
         try:
-            for block in blocks:
-                if self.encoding is None and block.isascii() and b"\0" not in block:
-                    yield block
-                    continue
-                if decoder is None:
-                    if self.encoding is None:  # the more text, the surer the guess
-                        block += b"".join(islice(blocks, max(1, _DETECTION_BYTES // len(block))))
-                    self.encoding = self.encoding or self._detect_encoding(block)
-                    "".encode(self.encoding)  # refuses codecs that are not for text, such as zlib
-                    decoder = codecs.getincrementaldecoder(self.encoding)()
-                yield decoder.decode(block).removeprefix("\ufeff").encode()
-            if decoder:
-                yield decoder.decode(b"", final=True).encode()
+            "".encode(self.encoding)  # refuses codecs that are not for text, such as zlib
+            for text in codecs.iterdecode(blocks, self.encoding):
+                yield text.removeprefix("\ufeff").encode()
         except LookupError:
             raise SimfuseError(
                 f"{option('encoding', self.encoding)} is unknown; try utf-8 or cp1252."
@@ -154,15 +127,21 @@ class InputFile:
                 f"{self.name} is not {self.encoding} text throughout; name its encoding with {option('encoding')}."
             ) from None
 
-    def _detect_encoding(self, block: bytes) -> str:
+    def _found_encoding(self) -> str:
         import chardet
 
-        if b"\0" not in block:  # thousands of lines of digits would drown the few letters that tell
-            block = b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
+        telling = dropwhile(_is_ascii, self.blocks(START_BYTES))
+        sample = b"".join(islice(telling, _SAMPLE_BLOCKS))
+        if b"\0" not in sample:  # thousands of lines of digits would drown the few letters that tell
+            sample = b"".join(line for line in sample.splitlines(keepends=True) if not line.isascii())
         era = chardet.EncodingEra.MODERN_WEB
-        found = chardet.detect(block, encoding_era=era, max_bytes=len(block), prefer_superset=True)
+        found = chardet.detect(sample, encoding_era=era, max_bytes=len(sample), prefer_superset=True)
         if found["encoding"] is None:
             raise SimfuseError(
                 f"{self.name} is not text, Excel, Parquet or Arrow; if it is text, name its {option('encoding')}."
             )
         return found["encoding"].lower()
+
+
+def _is_ascii(content: bytes) -> bool:
+    return content.isascii() and b"\0" not in content  # UTF-16 pads letters with zeros

@@ -2,10 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
+from typing import NamedTuple
+
+import polars as pl
 
 from simfuse.data.column_names import KNOWN, TELLING, key
+from simfuse.data.options import ReadOptions
+from simfuse.io.formats.collect import CellKinds
 from simfuse.io.formats.delimited import Delimited
 from simfuse.io.formats.frames import Framed
 from simfuse.io.values import BLANKS, Row, is_date, is_number
@@ -18,45 +23,69 @@ _HEADING_ROWS = 30
 _MADE_UP_NAME = re.compile(r"(?i)(_?c|col|column|field|var|unnamed:|v|x|f|)[ _.]?(\d+)")
 
 
-class Layout:
-    """One file's table. `skip` is the number of the grid's rows above its data."""
+class HeaderHints(NamedTuple):
+    expected: set[str]  # names that mark a header, beside the usual ones
+    is_header: HeaderTest | None  # replaces the usual test
+    is_list: bool  # a row of one cell is an entry, and never a title above the table
 
-    def __init__(
-        self,
-        grid: Grid,
-        stated_header: str | None,
-        expected: set[str],
-        is_header: HeaderTest | None,
-        is_list: bool,
-    ) -> None:
+
+class Part:
+    """One file's share of a table. `skip` is the number of the grid's rows above its data."""
+
+    def __init__(self, grid: Grid, options: ReadOptions, hints: HeaderHints, folders: dict[str, str]) -> None:
+        """`folders` are the cells that the names of the file's folders give to every row."""
         self.grid, self.header = grid, grid.names
         self.typed_by_hand = grid.details["format"] in ("text", "excel")
         self.title_rows = self.skip = 0
-        self.made_up_header = False
+        is_list = hints.is_list or options.rows is not None
         if self.typed_by_hand:
-            self.skip = _find_start(grid.top, set() if is_header else expected | KNOWN, is_list)
+            self.skip = _find_start(grid.top, set() if hints.is_header else hints.expected | KNOWN, is_list)
             self.title_rows = sum(map(any, grid.top[: self.skip])) + grid.comment_lines
             first, below = next(iter(grid.top[self.skip :]), []), grid.top[self.skip + 1 :]
-            if stated_header:
-                found = stated_header == "yes"
-            elif is_header:
-                found = is_header(first, below)
-            else:
-                found = _is_header(first, below, expected) or _numbers_the_columns(first, below)
-            if first and found:
+            if first and (options.header == "yes" if options.header else _is_header(first, below, hints)):
                 self.header, self.skip = first, self.skip + 1
-        if self.header and not is_header:
-            self.made_up_header = _is_made_up(self.header)
+        made_up = bool(self.header and not hints.is_header and _is_made_up(self.header))
+        self.has_header = self.header is not None and not made_up
         self.rows = [row for row in grid.top[self.skip :] if any(row)]
         ragged = is_list and self.header is None
         self.width = max(map(len, self.rows), default=0) if ragged else _width(self.header, self.rows)
+        if self.header is None or (made_up and self.header[-1].isdigit()):
+            names = [str(place + 1) for place in range(self.width)]
+        else:
+            names = _padded(self.header, self.width)
+        self.partition = {name: value for name, value in folders.items() if name not in names}
+        self.names = [*names, *self.partition]
+        self.places = list(range(len(self.names)))  # where each of the table's columns is among these
+        self.height = 0  # how many rows were last loaded
 
-    @property
-    def names(self) -> Row:
-        """Without a header, or with one of bare numbers, the columns' numbers from 1."""
-        if self.header is None or (self.made_up_header and self.header[-1].isdigit()):
-            return [str(at + 1) for at in range(self.width)]
-        return (self.header + [""] * self.width)[: self.width]
+    def first_rows(self) -> Iterator[Row]:
+        """With their cells in the table's order, and without repeats of the header."""
+        in_order = not self.partition and self.places == sorted(self.places)
+        for row in self.rows:
+            if row == self.header and not row[-1].isdigit():
+                continue
+            if not in_order:
+                cells = [*_padded(row, self.width), *self.partition.values()]
+                row = [cells[place] for place in self.places]
+            yield row
+
+    def batches(self, kinds: CellKinds) -> Iterator[dict[int, pl.Series]]:
+        """These columns of the table, in all of this file's rows."""
+        stored = {self.places[at]: kind for at, kind in kinds.items() if self.places[at] < self.width}
+        stored = stored or {0: "text"}  # to count the rows
+        for cells in self.grid.batches(self.skip, self.width, stored):
+            found = dict(zip(stored, cells, strict=True))
+            for place, value in enumerate(self.partition.values(), self.width):
+                found[place] = pl.repeat(value, len(cells[0]), dtype=pl.String, eager=True)
+            yield {at: found[self.places[at]] for at in kinds}
+
+    def type_of(self, column: int) -> pl.DataType:
+        place = self.places[column]
+        return self.grid.types[place] if isinstance(self.grid, Framed) and place < self.width else pl.String()
+
+
+def _padded(row: Row, width: int) -> Row:
+    return (row + [""] * width)[:width]
 
 
 def extent(row: Row) -> int:
@@ -104,7 +133,13 @@ def _find_start(top: list[Row], known: set[str], is_list: bool) -> int:
     return filled[min(len(list(titles)), len(filled) - 1)]
 
 
-def _is_header(first: Row, below: list[Row], expected: set[str]) -> bool:
+def _is_header(first: Row, below: list[Row], hints: HeaderHints) -> bool:
+    if hints.is_header:
+        return hints.is_header(first, below)
+    return _names_the_columns(first, below, hints.expected) or _numbers_the_columns(first, below)
+
+
+def _names_the_columns(first: Row, below: list[Row], expected: set[str]) -> bool:
     if any(is_number(cell) or is_date(cell) for cell in first):
         return False
     if len((KNOWN | expected) & set(map(key, first))) > 1:

@@ -44,7 +44,7 @@ def from_workbook(source: InputFile, sheet: str | None, top_rows: int) -> Framed
             raise SimfuseError(f"{source.name} is damaged: it has no sheet.")
         chosen = (tables or sheets)[0]
         cells = _marking_rounded(chosen.to_polars(), book, chosen.name)
-    return Framed(cells.lazy(), source.name, top_rows, named=False, format="excel", sheet=chosen.name)
+    return Framed(cells, source.name, top_rows, named=False, format="excel", sheet=chosen.name)
 
 
 def _marking_rounded(cells: pl.DataFrame, book: Any, sheet: str) -> pl.DataFrame:
