@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.markdown import print_tables, seconds
-from simfuse.serve.state import exported
+from simfuse.serve.state.copies import exported
 from tests.serve.harness import Server, holders_of, until
 
 EVENTS = 5_000_000

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from simfuse.serve.state import exported
+from simfuse.serve.state.copies import exported
 
 PATIENCE = 300  # seconds: a first run compiles, and the machine may be busy
 

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import simfuse as sf
 from simfuse.model.lists.list_options import ListOptions
-from simfuse.serve import query_schemas
+from simfuse.serve import requests
 from simfuse.serve.schemas import MOST_BODY_BYTES, MOST_IN_A_BATCH
 from tests.samples import EXAMPLES, frame, random_users
 from tests.serve.harness import holders_of
@@ -269,7 +269,7 @@ def test_each_route_to_a_list_gives_the_librarys_and_explains_it(start, films, o
 
 
 def test_a_request_has_every_option_of_a_list():
-    for request in (query_schemas.ListQuery, query_schemas.ListBody):
+    for request in (requests.ListQuery, requests.ListBody):
         assert request.model_fields.keys() >= ListOptions.__dataclass_fields__.keys()
 
 

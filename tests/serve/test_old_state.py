@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 from simfuse.model import model_file
-from simfuse.serve.state import exported, log, upgrade
+from simfuse.serve.state import log, upgrade
+from simfuse.serve.state.copies import exported
 from tests.fixtures.make_state import ARGUMENTS, REQUESTS, live_events, source
 from tests.serve.harness import holders_of
 

@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import Response
 
 import simfuse as sf
-from simfuse.serve.state import exported
+from simfuse.serve.state.copies import exported
 from simfuse.serve.state.folder import State
 from simfuse.serve.state.refits import Job, Refitter
 from simfuse.serve.state.served import refitted

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import simfuse as sf
-from simfuse.serve.state import exported
+from simfuse.serve.state.copies import exported
 from tests import samples
 from tests.serve.harness import PATIENCE, Server, holders_of, mix, survive_kills, until
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.serve.state import exported
+from simfuse.serve.state.copies import exported
 from tests.samples import frame, random_users
 from tests.serve.harness import holders_of
 

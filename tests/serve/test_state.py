@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.serve.state import exported
+from simfuse.serve.state.copies import exported
 from tests.serve.harness import holders_of
 
 BASE = pl.DataFrame({"user": ["ann", "ann", "bob", "bob", "secret"], "item": list("xyxzx"), "time": 1.6e9})

@@ -6,7 +6,7 @@ import random
 import polars as pl
 import pytest
 
-from simfuse.serve.state import exported
+from simfuse.serve.state.copies import exported
 
 USERS = [f"user-{number}" for number in range(5)]
 ITEMS = [f"item-{number}" for number in range(4)]

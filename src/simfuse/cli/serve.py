@@ -73,7 +73,7 @@ def serve(
 
 def export(state: StateFolder, output: Output) -> None:
     """All of a server's current ratings or events. It may be running."""
-    from simfuse.serve.state import exported
+    from simfuse.serve.state.copies import exported
 
     emit(exported(state), output)
 
@@ -85,7 +85,7 @@ def backup(
     ],
 ) -> None:
     """Copy a server's state, so that a server can start on the copy. It may be running."""
-    from simfuse.serve.state import back_up
+    from simfuse.serve.state.copies import back_up
 
     back_up(state, output)
     say(f"Copied {state} to {output}. To use the copy, give it to `simfuse serve` as --state.")

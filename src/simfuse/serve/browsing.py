@@ -17,10 +17,9 @@ from simfuse.io.values import as_written
 from simfuse.model.model import Model
 from simfuse.runtime.jit import Floats, Values
 from simfuse.serve.answers import Rows, require_user, rows_of
-from simfuse.serve.asking import Ask
-from simfuse.serve.live import View
+from simfuse.serve.live import Live, View
 from simfuse.serve.schemas import MOST_LISTED, Items, Length, Name, Request
-from simfuse.serve.state import is_blank, items_are_users
+from simfuse.serve.state.served import is_blank, items_are_users
 
 Offset = Annotated[int, Query(ge=0, lt=2**31, description="The number of rows to skip.")]
 
@@ -79,33 +78,33 @@ class Overview(BaseModel):
     attributes: dict[str, list[str]] = Field(description="The commonest values of each.")
 
 
-def add_browsing(app: FastAPI, ask: Ask) -> None:
+def add_browsing(app: FastAPI, live: Live) -> None:
     get = partial(app.get, response_model_exclude_none=True)
 
     @get("/overview", response_model=Overview)
     async def describe_data() -> Any:
         """What kind of data the model has, and so which lists and filters make sense."""
-        return await ask(overview)
+        return await live.ask(overview)
 
     @get("/items", response_model=Items[Item])
     async def find_items(asked: Annotated[SearchQuery, Query()]) -> Any:
         """Items by id or title, nearest spellings included."""
-        return {"items": await ask(found_items, asked)}
+        return {"items": await live.ask(found_items, asked)}
 
     @get("/users")
     async def list_users(n: Length = 10, offset: Offset = 0) -> dict[str, list[str]]:
         """Some ids, to browse from."""
-        return {"users": await ask(some_users, n, offset)}
+        return {"users": await live.ask(some_users, n, offset)}
 
     @get("/users/{id:text}", response_model=Items[Seen])
     async def user_favourites(id: Name, n: Length = 100) -> Any:
         """A user's highest ratings or strengths, among the items that the model knows."""
-        return {"items": await ask(favourites, id, n)}
+        return {"items": await live.ask(favourites, id, n)}
 
     @get("/history", response_model=HistoryPage)
     async def user_history(user: Name, n: Length = 100, offset: Offset = 0) -> Any:
         """A row for each item that a user has had and that the model knows, the latest first."""
-        return await ask(history_page, user, n, offset)
+        return await live.ask(history_page, user, n, offset)
 
 
 def overview(view: View) -> dict[str, Any]:

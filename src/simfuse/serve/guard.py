@@ -3,13 +3,14 @@
 import hmac
 import ipaddress
 import time
-from collections.abc import Mapping
+from functools import lru_cache
 
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from simfuse.serve.prometheus import Metrics
+from simfuse.serve.refusals import refusal
 from simfuse.serve.schemas import MOST_BODY_BYTES
 
 # These hold no data, so they need no key, and another site may link to them.
@@ -28,20 +29,12 @@ _HEADERS = [
 _TOO_LARGE = f"The body is past the limit of {MOST_BODY_BYTES:,} bytes: send it in smaller batches."
 
 
+@lru_cache(16)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def refusal(
-    status: int, field: str | None, detail: str, headers: Mapping[str, str] | None = None
-) -> JSONResponse:
-    # A field's name is the client's text, and may hold half a surrogate pair.
-    texts = {"detail": detail, "field": field}
-    body = {name: text and text.encode(errors="replace").decode() for name, text in texts.items()}
-    return JSONResponse(body, status, headers)
 
 
 class Guard:

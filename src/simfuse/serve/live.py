@@ -2,13 +2,15 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from simfuse.data.catalogue import AVAILABLE
+from simfuse.data.catalogue import AVAILABLE, Catalogue
 from simfuse.errors import SimfuseError
 from simfuse.methods.popular import Popular
 from simfuse.model.changes import Action
@@ -17,9 +19,12 @@ from simfuse.model.scorer import Scorer
 from simfuse.serve.prometheus import Metrics
 from simfuse.serve.state.folder import State
 from simfuse.serve.state.log import Head, ItemValue, Log
-from simfuse.serve.state.served import Served, blank, is_blank, items_are_users, model_of, warm, with_items
+from simfuse.serve.state.served import Served, blank, is_blank, items_are_users, model_of, warm
+
+Result = TypeVar("Result")
 
 MOST_ATTRIBUTES = 100
+_QUERY_THREADS = 8
 
 
 class View(NamedTuple):
@@ -55,6 +60,8 @@ class Live:
         self._probe = Log(folder)  # the event loop's own, so that it never waits for a lock
         self._probed = -1
         self._catching_up = threading.Lock()
+        self._query_threads = ThreadPoolExecutor(_QUERY_THREADS, "query")
+        self._write_thread = ThreadPoolExecutor(1, "write")
         self._view = self._opened()
         warm(self._view.served)
 
@@ -65,6 +72,15 @@ class Live:
             await asyncio.to_thread(self.catch_up)
             self._probed = version
         return self._view
+
+    async def ask(self, answer: Callable[..., Result], *arguments: Any) -> Result:
+        """`answer(view, *arguments)` in a thread, so that a slow question does not stall the quick ones."""
+        view = await self.view()
+        return await asyncio.wrap_future(self._query_threads.submit(answer, view, *arguments))
+
+    async def write(self, change: Callable[..., Result], *arguments: Any) -> Result:
+        """Run one of the changes below. SQLite has one writer, and those who wait for it hold no thread."""
+        return await asyncio.wrap_future(self._write_thread.submit(change, *arguments))
 
     def catch_up(self) -> View:
         with self._catching_up:
@@ -145,7 +161,11 @@ def _with_items(view: View, values: list[ItemValue]) -> View:
     """Changes to items stay in the log and lie over each model, so a new model keeps them."""
     if not values:
         return view
-    model = with_items(view.model, values)
+    rows: dict[str, dict[str, str]] = {}
+    for item, name, value in values:
+        rows.setdefault(item, {"item": item})[name] = value
+    frame, catalogue = pl.DataFrame([*rows.values()], infer_schema_length=None), view.model.ratings.catalogue
+    model = view.model.with_catalogue(catalogue.updated(frame) if catalogue else Catalogue.of(frame))
     model.available &= not is_blank(model.ratings)
     deleted = model.ratings.items.locate(pl.Series(view.deleted_items, dtype=pl.String))
     model.available[deleted[deleted >= 0]] = False

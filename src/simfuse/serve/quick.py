@@ -1,13 +1,13 @@
 """A short cut past FastAPI for /recommend and /similar, where it would cost more than the list does.
 
-It uses the same request models and answers as the full routes. Anything that is refused is left to them.
+It uses the same requests and answers as the full routes, and leaves a malformed request to them.
 """
 
 import asyncio
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl
 
 from pydantic_core import from_json, to_json
@@ -15,8 +15,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from simfuse.model.model import Model
-from simfuse.serve import answers, query_schemas
 from simfuse.serve.live import Live, View
+from simfuse.serve.questions import QUESTIONS, Question
+from simfuse.serve.refusals import EXPECTED_ERRORS, refusal_for
 from simfuse.serve.schemas import Request
 
 # A list is made on the event loop if it is this small, and if such requests have been this quick of late.
@@ -27,19 +28,7 @@ _LARGEST_REQUEST = 16_384  # bytes of a query or a body; a larger one takes the 
 _RECENT_REQUESTS = 8  # about how many the usual time is a mean of
 
 _REPEATED_FIELDS = frozenset({"liked", "context", "only", "exclude", "where", "max_per"})
-
-
-class _Route(NamedTuple):
-    request: type[Request]
-    answer: Callable[[View, Any], answers.Body]
-
-
-_ROUTES = {
-    ("GET", "/recommend"): _Route(query_schemas.ListQuery, answers.recommend),
-    ("POST", "/recommend"): _Route(query_schemas.ListBody, answers.recommend),
-    ("GET", "/similar"): _Route(query_schemas.SimilarQuery, answers.neighbours),
-    ("POST", "/similar"): _Route(query_schemas.SimilarBody, answers.neighbours),
-}
+_QUICK = {route: question for route, question in QUESTIONS.items() if route[1] in ("/recommend", "/similar")}
 
 
 class QuickLists:
@@ -49,8 +38,8 @@ class QuickLists:
         self._usual_seconds: dict[tuple[Any, ...], float] = {}  # for each route and set of fields
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = _ROUTES.get((scope["method"], scope["path"]))
-        if route is None or _size(scope) > _LARGEST_REQUEST:
+        question = _QUICK.get((scope["method"], scope["path"]))
+        if question is None or _size(scope) > _LARGEST_REQUEST:
             return await self._app(scope, receive, send)
         messages = await _whole_request(receive) if scope["method"] == "POST" else []
 
@@ -59,31 +48,35 @@ class QuickLists:
 
         try:
             fields = _body_fields(messages) if messages else _query_fields(scope["query_string"])
-            answer: ASGIApp = await self._answer(route, route.request.model_validate(fields))
-        except ValueError:  # bad JSON, a bad field or a `SimfuseError`
-            answer = self._app
-        return await answer(scope, receive_again, send)
+            asked = question.request.model_validate(fields)
+        except ValueError:  # bad JSON or a bad field
+            return await self._app(scope, receive_again, send)
+        try:
+            answer = await self._answer(question, asked)
+        except EXPECTED_ERRORS as error:
+            answer = refusal_for(error, scope["path"])
+        return await answer(scope, receive, send)
 
-    async def _answer(self, route: _Route, asked: Request) -> Response:
+    async def _answer(self, question: Question, asked: Request) -> Response:
         view = await self._live.view()
         if view.model is not self._model():
             # A new model's first answers build its indexes, so they go to a thread.
             self._model, self._usual_seconds = weakref.ref(view.model), {}
-        shape = route, frozenset(asked.model_fields_set)
+        shape = question.request, frozenset(asked.model_fields_set)
         usual = self._usual_seconds.get(shape)
         if usual is not None and usual < _MOST_SECONDS and _is_small(view.model, asked):
-            body, seconds = _timed(route, view, asked)
+            body, seconds = _timed(question, view, asked)
         else:
-            body, seconds = await asyncio.to_thread(_timed, route, view, asked)
+            body, seconds = await asyncio.to_thread(_timed, question, view, asked)
         self._usual_seconds[shape] = (
             _MOST_SECONDS if usual is None else usual + (seconds - usual) / _RECENT_REQUESTS
         )
         return Response(body, media_type="application/json")
 
 
-def _timed(route: _Route, view: View, asked: Request) -> tuple[bytes, float]:
+def _timed(question: Question, view: View, asked: Request) -> tuple[bytes, float]:
     started = time.thread_time()
-    body = to_json(route.answer(view, asked), inf_nan_mode="null")
+    body = to_json(question.answer(view, asked), inf_nan_mode="null")
     return body, time.thread_time() - started
 
 

@@ -10,7 +10,7 @@ import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple
+from typing import Any
 
 import uvicorn
 from threadpoolctl import threadpool_limits
@@ -26,13 +26,6 @@ KEY_VARIABLE = "SIMFUSE_API_KEY"
 
 _TICK = 0.1  # seconds
 _BACKLOG = 2048
-
-
-class _Worker(NamedTuple):
-    job: Job
-    listener: socket.socket
-    counts: Any  # the shared memory of `Metrics`
-    number: int
 
 
 def api_key() -> str | None:
@@ -68,34 +61,41 @@ def run(job: Job, listener: socket.socket, workers: int) -> None:
     def keep_going() -> None:
         for number in range(1, workers):
             if not stopping.is_set() and (number not in others or not others[number].is_alive()):
-                worker = _Worker(job, listener, counts, number)
-                others[number] = PROCESSES.Process(target=_other_worker, args=(worker,), daemon=True)
-                others[number].start()
+                process = PROCESSES.Process(
+                    target=_other_worker, args=(job, listener, counts, number), daemon=True
+                )
+                process.start()
+                others[number] = process  # only now can it be told to stop
         refitter.step()
 
-    def stop_others() -> None:
+    _repeat(keep_going, _TICK)
+    listener.listen(_BACKLOG)
+    host, port = listener.getsockname()[:2]
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    try:
+        server = _server(live)
+        print(
+            f"Serving on http://{address}, with its state in {job.folder}. Stop with Ctrl-C.", file=sys.stderr
+        )
+        with naming_flags(False):
+            server.run([listener])
+    finally:
         stopping.set()
         for process in list(others.values()):
             process.terminate()  # which lets it finish its requests
         for process in list(others.values()):
             process.join()
 
-    _repeat(keep_going, _TICK)
-    listener.listen(_BACKLOG)
-    try:
-        _serve(_Worker(job, listener, counts, 0), live, announce=True)
-    finally:
-        stop_others()
 
-
-def _other_worker(worker: _Worker) -> None:
-    start_child(worker.job)
-    live = Live(worker.job.folder, Metrics(worker.counts, worker.number))
+def _other_worker(job: Job, listener: socket.socket, counts: Any, number: int) -> None:
+    start_child(job)
+    live = Live(job.folder, Metrics(counts, number))
     _repeat(live.catch_up, 10 * _TICK)  # so that an idle worker lets go of an old generation
-    _serve(worker, live)
+    _server(live).run([listener])
 
 
-def _serve(worker: _Worker, live: Live, announce: bool = False) -> None:
+def _server(live: Live) -> uvicorn.Server:
+    """Makes this process ready to answer. From here on, a signal stops it cleanly."""
     threadpool_limits(1)  # a request is too small to share out, and idle BLAS threads spin
     sys.setswitchinterval(0.001)  # how long a slow request's thread can keep the event loop waiting
     config = uvicorn.Config(
@@ -116,19 +116,7 @@ def _serve(worker: _Worker, live: Live, announce: bool = False) -> None:
     # For a signal that comes before Uvicorn listens for it. Uvicorn also raises it again after its shutdown.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    if announce:  # only now, since an earlier signal's exception can be lost in a callback from C
-        _announce(worker)
-    with naming_flags(False):
-        server.run([worker.listener])
-
-
-def _announce(worker: _Worker) -> None:
-    host, port = worker.listener.getsockname()[:2]
-    address = f"[{host}]" if ":" in host else host
-    print(
-        f"Serving on http://{address}:{port}, with its state in {worker.job.folder}. Stop with Ctrl-C.",
-        file=sys.stderr,
-    )
+    return server
 
 
 def _repeat(step: Callable[[], object], seconds: float) -> None:

@@ -1,92 +1,125 @@
 """The routes that change the state."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from fastapi import Body, FastAPI, Path, Query
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from simfuse.data.catalogue import AVAILABLE
-from simfuse.serve import schemas
+from simfuse.model.changes import Action
 from simfuse.serve.live import Live
 from simfuse.serve.refusals import Refused, blaming
+from simfuse.serve.schemas import MOST_IN_A_BATCH, Id, Name, Number, Pair, Request, Text, Values, example
 from simfuse.serve.state.log import ItemValue
-from simfuse.serve.status import health
-
-Result = TypeVar("Result")
+from simfuse.serve.status import Health, health
 
 # A source may hold longer ids than an event can.
-User = Annotated[str, Path(min_length=1, examples=["visitor-1"])]
-Events = Annotated[list[schemas.Event], Body(max_length=schemas.MOST_IN_A_BATCH)]
-ItemChanges = Annotated[list[schemas.ItemChange], Body(max_length=schemas.MOST_IN_A_BATCH)]
+UserInPath = Annotated[str, Path(min_length=1, examples=["visitor-1"])]
+UserInQuery = Annotated[str, Query(min_length=1, examples=["visitor-1"])]
+Attribute = Annotated[str, Field(pattern=r"^\w[\w .-]{0,63}$")]
 
 _RELOAD_POLL = 0.05  # seconds
 
 
+class Event(Pair):
+    model_config = example(user="visitor-1", item="example-item")
+
+    rating: Number | None = None
+    event: Name | None = Field(None, description="Its kind, such as view, buy, return, hide or unhide.")
+    quantity: Number | None = None
+    time: Id | None = Field(None, description="Epoch seconds, or ISO 8601. Default: now.")
+    id: Id | None = Field(None, description="An event with an id that has come before is left out.")
+
+
+class Undo(Request):
+    model_config = example(item="example-item")
+
+    item: Id
+
+
+class Merge(Request):
+    model_config = example(into="account-1")
+
+    into: Id
+
+
+class ItemChange(BaseModel):
+    """Any other field is an attribute too."""
+
+    model_config = ConfigDict(extra="allow") | example(
+        item="example-item", title="An example", available=False
+    )
+    __pydantic_extra__: dict[Attribute, Text | Values | None]
+
+    item: Id
+    title: Text | None = None
+    available: StrictBool | None = Field(None, description="Lists leave out an item that is not available.")
+    attributes: dict[Attribute, Text | Values | None] = {}
+
+
+class Accepted(BaseModel):
+    accepted: int
+    ignored: int = Field(
+        default=0, description="Repeated ids, and events that the model's options leave out."
+    )
+
+
 def add_writes(app: FastAPI, live: Live) -> None:
-    thread = ThreadPoolExecutor(1, "write")  # SQLite has one writer, and those who wait for it hold no thread
     post = partial(app.post, response_model_exclude_none=True)
     delete = partial(app.delete, status_code=202, response_model_exclude_none=True)
 
-    async def write(change: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(thread, change, *arguments)
+    async def change(action: Action, user: str, other: str | None, field: str) -> Health:
+        with blaming(field):
+            await live.write(live.change, action, user, other)
+        return health(await live.view())
 
     @post("/events")
-    async def add_events(events: Events) -> schemas.Accepted:
+    async def add_events(events: Annotated[list[Event], Body(max_length=MOST_IN_A_BATCH)]) -> Accepted:
         """Answers once the events are on disk. One bad event refuses them all."""
         with blaming("events"):
-            accepted = await write(live.add_events, [vars(event) for event in events])
-        return schemas.Accepted(accepted=accepted, ignored=len(events) - accepted)
+            accepted = await live.write(live.add_events, [vars(event) for event in events])
+        return Accepted(accepted=accepted, ignored=len(events) - accepted)
 
     @app.put("/items")
-    async def set_items(items: ItemChanges) -> schemas.Accepted:
+    async def set_items(items: Annotated[list[ItemChange], Body(max_length=MOST_IN_A_BATCH)]) -> Accepted:
         """Add items, or set their titles, attributes and availability. What is left out stays as it was."""
-        values = [value for row, change in enumerate(items) for value in _item_values(row, change)]
+        values = [value for row, item in enumerate(items) for value in _item_values(row, item)]
         with blaming("attributes"):
-            await write(live.set_items, values)
-        return schemas.Accepted(accepted=len(items))
+            await live.write(live.set_items, values)
+        return Accepted(accepted=len(items))
 
     @post("/users/{id:text}/undo")
-    async def undo(id: User, asked: schemas.Undo) -> schemas.Health:
+    async def undo(id: UserInPath, asked: Undo) -> Health:
         """As if the user's events for this item had never come. The next refit erases them."""
-        with blaming("item"):
-            await write(live.change, "undo", id, asked.item)
-        return health(await live.view())
+        return await change("undo", id, asked.item, field="item")
 
     @post("/users/{id:text}/merge")
-    async def merge(id: User, asked: schemas.Merge) -> schemas.Health:
+    async def merge(id: UserInPath, asked: Merge) -> Health:
         """A visitor has signed in: their events become the account's."""
-        with blaming("into"):
-            await write(live.change, "merge", id, asked.into)
-        return health(await live.view())
+        return await change("merge", id, asked.into, field="into")
 
     @delete("/users/{id:text}")
-    async def delete_user(id: User) -> schemas.Health:
+    async def delete_user(id: UserInPath) -> Health:
         """Hide a user at once, and start the refit that erases them."""
-        with blaming("id"):
-            await write(live.change, "forget", id)
-        return health(await live.view())
+        return await change("forget", id, None, field="id")
 
     @delete("/users")
-    async def delete_user_by_query(
-        id: Annotated[str, Query(min_length=1, examples=["visitor-1"])],
-    ) -> schemas.Health:
+    async def delete_user_by_query(id: UserInQuery) -> Health:
         """The same, for an id such as `..`, which a client or a proxy would take out of a path."""
-        deleted: schemas.Health = await delete_user(id)
-        return deleted
+        return await change("forget", id, None, field="id")
 
     @post("/refit", status_code=202)
-    async def refit() -> schemas.Health:
+    async def refit() -> Health:
         """Start a refit. It has ended when `/health` says that `refitting` is false."""
-        await write(live.request_refit)
+        await live.write(live.request_refit)
         return health(await live.view())
 
     @post("/reload")
-    async def reload() -> schemas.Health:
+    async def reload() -> Health:
         """Take up SOURCE as it is now. Answers once its model is in use, or with the reason why it is not."""
-        number = await write(live.request_reload)
+        number = await live.write(live.request_reload)
         while (await live.view()).head.reloaded < number:
             await asyncio.sleep(_RELOAD_POLL)
         now = health(await live.view())
@@ -95,7 +128,7 @@ def add_writes(app: FastAPI, live: Live) -> None:
         return now
 
 
-def _item_values(row: int, change: schemas.ItemChange) -> list[ItemValue]:
+def _item_values(row: int, change: ItemChange) -> list[ItemValue]:
     attributes = change.attributes | (change.model_extra or {})
     if misplaced := attributes.keys() & {"item", AVAILABLE}:
         raise Refused(f"items[{row}].attributes.{min(misplaced)}", "set it beside `attributes`, not inside.")

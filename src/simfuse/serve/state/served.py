@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from simfuse.data.catalogue import Catalogue
 from simfuse.data.ids import Ids
 from simfuse.data.interactions import Feedback, Interactions
 from simfuse.data.ratings import Ratings
@@ -15,7 +14,6 @@ from simfuse.methods.base import Method
 from simfuse.model.model import Model
 from simfuse.model.scorer import Scorer
 from simfuse.serve.state.archive import EVENT_COLUMNS
-from simfuse.serve.state.log import ItemValue
 
 Served = Model | Matcher
 
@@ -74,17 +72,6 @@ def blank(like: Ratings | None, feedback: Feedback) -> Ratings:
 
 def is_blank(ratings: Ratings) -> bool:
     return len(ratings.users) == 0
-
-
-def with_items(model: Model, values: list[ItemValue]) -> Model:
-    """The same model with these changes to its catalogue."""
-    rows: dict[str, dict[str, str]] = {}
-    for item, name, value in values:
-        rows.setdefault(item, {"item": item})[name] = value
-    if not rows:
-        return model
-    frame, catalogue = pl.DataFrame([*rows.values()], infer_schema_length=None), model.ratings.catalogue
-    return model.with_catalogue(catalogue.updated(frame) if catalogue else Catalogue.of(frame))
 
 
 def warm(served: Served) -> None:

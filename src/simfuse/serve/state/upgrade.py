@@ -14,12 +14,9 @@ from simfuse.serve.state.log import CHANGES_TABLE, Log
 
 
 def upgrade(log: Log, generations: Path) -> None:
-    if log.format_version() == 1:
-        _from_format_1(log, generations)
-
-
-def _from_format_1(log: Log, generations: Path) -> None:
-    """It kept every event in the table `entries`, where one without an item deleted its user."""
+    """Format 1 kept every event in the table `entries`, where one without an item deleted its user."""
+    if log.format_version() != 1:
+        return
     db, now = log.db, time.time()
     db.execute("VACUUM")  # it did not zero the pages that it freed
     with log.writing() as head:
