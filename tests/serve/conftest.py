@@ -5,7 +5,7 @@ from fastapi.testclient import TestClient
 
 import simfuse as sf
 from simfuse.cli.flags import Fitting
-from simfuse.cli.serve import Origin
+from simfuse.cli.origin import Origin
 from simfuse.data.options import ReadOptions
 from simfuse.serve.app import create_app
 from simfuse.serve.live import Live

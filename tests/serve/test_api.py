@@ -89,6 +89,8 @@ def test_bad_input_names_its_field_and_changes_nothing(start, films):
         (http.get("/predict?user=1"), 422, "item"),
         (http.get("/predict?user=1&item=1&distribution=true"), 422, "distribution"),
         (http.get("/similar?item=Alein&strict=true"), 404, "item"),
+        (http.get("/similar?user=nobody&strict=true"), 404, "user"),
+        (http.get("/similar?user=1&variety=0.5"), 422, "variety"),
         (http.get("/match?user=1"), 409, "user"),
     ]
     for text, field in [

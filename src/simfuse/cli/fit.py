@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from simfuse.cli.flags import Data, Fitting
-from simfuse.cli.matchers import Excluded, MatchFlags, Task, is_matcher, open_matcher, refuse_match_flags
+from simfuse.cli.flags import Data, Fitting, output_option
+from simfuse.cli.match import Excluded, MatchFlags, Task, is_matcher, open_matcher, refuse_match_flags
 from simfuse.cli.output import printable
 from simfuse.cli.sources import is_saved, open_model
 from simfuse.data.options import ReadOptions
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def fit(
     data: Data,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    output: Annotated[Path, output_option("MODEL", "The model file to write.")],
     fitting: Fitting,
     reading: ReadOptions,
     matching: MatchFlags,
@@ -31,6 +31,8 @@ def fit(
     ] = False,
 ) -> None:
     """Learn a model from a file, and save it."""
+    from rich.filesize import decimal
+
     check_destination(output)
     started = time.monotonic()
     model: Model | Matcher
@@ -44,7 +46,9 @@ def fit(
     if balance:
         cast("Matcher", model).settle()
     model.save(output)
-    print_summary(model.summary(), output, started)
+    saved = f"{output} ({decimal(output.stat().st_size)}, after {time.monotonic() - started:,.1f} s)"
+    for name, text in (model.summary() | {"saved": saved}).items():
+        print(f"{name:<7}{printable(text)}")
 
 
 def check_destination(output: Path) -> None:
@@ -53,11 +57,3 @@ def check_destination(output: Path) -> None:
         raise SimfuseError(f"There is no folder {output.parent} to save the model in.")
     if output.exists() and output.stat().st_size and not (output.is_file() and is_saved(str(output))):
         raise SimfuseError(f"{output} exists and is not a model: choose another name, such as model.simfuse.")
-
-
-def print_summary(summary: dict[str, str], output: Path, started: float) -> None:
-    from rich.filesize import decimal
-
-    saved = f"{output} ({decimal(output.stat().st_size)}, after {time.monotonic() - started:,.1f} s)"
-    for name, text in (summary | {"saved": saved}).items():
-        print(f"{name:<7}{printable(text)}")

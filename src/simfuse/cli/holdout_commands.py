@@ -1,4 +1,4 @@
-"""The commands that hold data out: evaluate, split and tune."""
+"""The commands that hold data out: evaluate, split, tune and paper."""
 
 import math
 from dataclasses import dataclass
@@ -8,20 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import typer
 
 from simfuse.cli.fit import check_destination
-from simfuse.cli.flags import Data, Output, flag
-from simfuse.cli.matchers import MatchFlags, Task, refuse_match_flags
-from simfuse.cli.output import emit, for_a_person, say
-from simfuse.cli.sources import given, open_ratings
+from simfuse.cli.flags import Data, Format, Output, flag, given, output_option
+from simfuse.cli.match import MatchFlags, Task, refuse_match_flags
+from simfuse.cli.output import emit, for_a_person, printable, say
+from simfuse.cli.sources import open_ratings
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError
+from simfuse.model.lists.list_options import AimName
 
 if TYPE_CHECKING:
     from simfuse.evaluation.result_table import ResultTable
-
-Format = Annotated[
-    Literal["table", "csv", "json"] | None,
-    typer.Option(help="Default: a table in a terminal, CSV in a pipe."),
-]
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class ListTestFlags:
     HELP_PANEL: ClassVar[str] = "Lists"
 
     n: int = flag("The length of each list.", "N", default=10, short="-n")
-    aim: Literal["next", "soon", "any"] | None = flag("What lists are for. Default: what the split tests.")
+    aim: AimName | None = flag("What lists are for. Default: what the split tests.")
     relevant: float | None = flag("The lowest rating that a list should find. Default: the mean.", "RATING")
     list_users: int | None = flag("Score a sample of this many users' lists; 0 for all. Default: 2000.", "N")
 
@@ -72,10 +68,6 @@ class SearchFlags:
     time: float | None = flag("Stop before a trial that is likely to end later.", "SECONDS")
 
 
-def _output_option(metavar: str, description: str) -> Any:
-    return typer.Option("-o", "--output", metavar=metavar, help=description)
-
-
 def evaluate(
     data: Data,
     compared: ComparedFlags,
@@ -92,7 +84,7 @@ def evaluate(
     ] = None,
     task: Task = "recommend",
     output: Annotated[
-        Path | None, _output_option("FILE", "A .html report, a .md or .tex table, or data.")
+        Path | None, output_option("FILE", "A .html report, a .md or .tex table, or data.")
     ] = None,
     format: Format = None,
 ) -> None:
@@ -105,15 +97,13 @@ def evaluate(
         check_destination(output)
     for name in compared.model or []:
         evaluation.as_method(name)  # a misspelt model is refused before the reading
-    keywords = _set_flags(compared, splitting, list_test)
+    keywords = given(compared, splitting, list_test)
     if by == "window" and not (splitting.windows or splitting.horizon):
         raise SimfuseError("--by window breaks a backtest down: add --windows.")
     if task == "match":
         if by:
             raise SimfuseError("--by plays no part with --task match: leave it out.")
-        result = evaluation.evaluate(
-            data, task=task, test=test, **keywords, **given(reading), **matching.keywords()
-        )
+        result = evaluation.evaluate(data, task=task, test=test, **keywords, **given(reading, matching))
     else:
         refuse_match_flags(matching)
         result = evaluation.evaluate(open_ratings(data, reading), test=test, **keywords)
@@ -126,7 +116,7 @@ def evaluate(
 
 def split(
     data: Data,
-    output: Annotated[Path, _output_option("FOLDER", "Where to write the files.")],
+    output: Annotated[Path, output_option("FOLDER", "Where to write the files.")],
     splitting: SplitFlags,
     reading: ReadOptions,
     format: Format = None,
@@ -150,7 +140,7 @@ def tune(
     reading: ReadOptions,
     everything: Annotated[bool, typer.Option("--all", help="Print every trial, best first.")] = False,
     output: Annotated[
-        Path | None, _output_option("MODEL", "Refit the best on all the data, and save it.")
+        Path | None, output_option("MODEL", "Refit the best on all the data, and save it.")
     ] = None,
     format: Format = None,
 ) -> None:
@@ -167,20 +157,46 @@ def tune(
         check_destination(output)
     as_method(search.model)  # a misspelt model is refused before the reading
     grid = dict(_grid_entry(entry, tuning.MOST_SETTINGS) for entry in search.grid or [])
-    keywords = _set_flags(search, splitting, list_test)
+    keywords = given(search, splitting, list_test)
     keywords.update(model=search.model, grid=grid)
     result = tuning.tune(data=open_ratings(data, reading), **keywords)
-    _show(
-        ResultTable(result.trials if everything else result, result.notes, result.verdict),
-        Output(None, format),
-    )
+    shown = ResultTable(result.trials if everything else result, result.notes, result.verdict)
+    _show(shown, Output(None, format))
     if output is not None:
         result.model.save(output)
         say(f"Saved {result.model.name}, refitted on all the data, as {output}.")
 
 
-def _set_flags(*groups: object) -> dict[str, Any]:
-    return {name: value for group in groups for name, value in vars(group).items() if value not in (None, [])}
+def paper(
+    data: Annotated[
+        str, typer.Argument(metavar="U.DATA", help="MovieLens 100K's u.data, or any other file of ratings.")
+    ],
+    output: Annotated[Path, output_option("FOLDER", "Where to write the results.")],
+    reading: ReadOptions,
+    quick: Annotated[bool, typer.Option("--quick", help="One seed instead of three.")] = False,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Add a model, or your own module.Class, to Tables 3 and 4. Repeats."
+        ),
+    ] = None,
+) -> None:
+    """Rerun the similarity fusion paper, and report which of its claims hold."""
+    from simfuse.io.paths import without_password
+    from simfuse.methods.registry import resolve
+    from simfuse.paper.comparators import COMPARATORS
+    from simfuse.paper.measurements import SEEDS, Measurements
+    from simfuse.paper.paper_report import REPORT, check_folder, write_report
+
+    check_folder(output)
+    others = {name: COMPARATORS.get(name) or resolve(name) for name in model or []}
+    results = Measurements.measure(open_ratings(data, reading), others, 1 if quick else SEEDS)
+    if results.protocol.is_sample:
+        used = results.protocol.ratings
+        say(f"The experiments ran on a sample: {len(used):,} ratings by {len(used.users):,} users.")
+    for sentence in write_report(results, output, Path(without_password(data)).name):
+        print(sentence)
+    print(f"Saved {printable(output / REPORT)}, and the tables beside it.")
 
 
 def _grid_entry(entry: str, most: int) -> tuple[str, list[Any]]:

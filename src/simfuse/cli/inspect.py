@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from simfuse.cli.flags import Data, Output
+from simfuse.cli.flags import Data, Output, given
 from simfuse.cli.output import emit, for_a_person, printable
-from simfuse.cli.sources import given, is_saved, open_ratings
+from simfuse.cli.sources import is_saved, open_ratings
 from simfuse.data.options import ReadOptions
 
 _BAR_WIDTH = 40
@@ -70,27 +70,25 @@ def _report(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "overlap", f"{overlap}, and {{at_least_5:.1%}} five".format(**figures["overlap"])
     bars = figures["histogram"]
     tallest, width = max(bar["count"] for bar in bars), max(len(_range(bar)) for bar in bars)
+    digits = len(f"{tallest:,}")
     block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
     for number, bar in enumerate(bars):
         drawn = block * round(_BAR_WIDTH * bar["count"] / tallest)
-        yield (
-            "" if number else value,
-            f"{_range(bar):>{width}}  {bar['count']:>{len(f'{tallest:,}')},}  {drawn}",
-        )
+        yield "" if number else value, f"{_range(bar):>{width}}  {bar['count']:>{digits},}  {drawn}"
 
 
 def _aligned(rows: list[dict[str, Any]]) -> Iterator[str]:
     """The lines of a small table, with its header."""
-
-    def shown(value: Any) -> str:
-        return (
-            f"{value:.12g}" if isinstance(value, float) else str("" if value is None else value)[:_CELL_WIDTH]
-        )
-
-    lines = [list(rows[0]), *([shown(value) for value in row.values()] for row in rows)]
+    lines = [list(rows[0]), *([_shown(value) for value in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         yield "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return "" if value is None else str(value)[:_CELL_WIDTH]
 
 
 def _how_read(reading: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -104,10 +102,8 @@ def _how_read(reading: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "wide" in reading:
         yield "columns", f"a matrix with {reading['wide']} in its rows"
     elif "ragged" in reading:
-        yield (
-            "columns",
-            "a basket on each line" if reading["ragged"] == "basket" else "a user, then their items",
-        )
+        of_baskets = reading["ragged"] == "basket"
+        yield "columns", "a basket on each line" if of_baskets else "a user, then their items"
     elif "columns" in reading:
         yield "columns", ", ".join(f"{role} = {name}" for role, name in reading["columns"].items())
     for number, note in enumerate(note for note in reading["notes"] if not note.startswith("Read column")):

@@ -11,12 +11,11 @@ import typer
 from simfuse import __version__
 from simfuse.cli import queries
 from simfuse.cli.fit import fit
-from simfuse.cli.flags import GroupedCommand, with_flag_groups
-from simfuse.cli.holdout_commands import evaluate, split, tune
+from simfuse.cli.flag_groups import GroupedCommand, with_flag_groups
+from simfuse.cli.holdout_commands import evaluate, paper, split, tune
 from simfuse.cli.inspect import inspect
 from simfuse.cli.match import match
 from simfuse.cli.output import say
-from simfuse.cli.paper_command import paper
 from simfuse.cli.serve import backup, export, serve
 from simfuse.errors import SimfuseError, naming_flags
 

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 import typer
 
-from simfuse.cli.flags import Fitting, Length, Output, Source, Strict, exactly_one, flag
-from simfuse.cli.matchers import MatchFlags, Task, is_matcher, open_matcher, refuse_match_flags
+from simfuse.cli.flags import Fitting, Length, Output, Source, Strict, User, exactly_one, flag
+from simfuse.cli.match import MatchFlags, Task, is_matcher, open_matcher, refuse_match_flags
 from simfuse.cli.output import emit, for_a_person, printable, say
 from simfuse.cli.sources import open_model
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError
-from simfuse.model.lists.list_options import AimName, ListKind, ListOptions, ListRules, RankBy, described
+from simfuse.model.lists.list_options import ListOptions, ListRules
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from simfuse.model.model import Model
     from simfuse.model.people import People
 
-User = Annotated[str | None, typer.Option(metavar="ID", help="A user's id.")]
 Item = Annotated[str, typer.Option(metavar="ID", help="An item's id or title.")]
 
 _SENTENCES_SHOWN = 12
@@ -28,58 +27,31 @@ _OPENING_KINDS = ("baseline", "user-bias", "item-bias")
 _CLOSING_KINDS = ("shrinkage", "clip", "liking", "stated", "calibration")
 
 
-def _list_flag(name: str, metavar: str | None = None, remark: str = "") -> Any:
-    default, description = described(name)
-    return flag(f"{description} {remark}".strip(), metavar, default)
-
-
 @dataclass(frozen=True)
 class PersonFlags:
-    HELP_PANEL: ClassVar[str] = "For whom, and what for"
+    HELP_PANEL: ClassVar[str] = "For whom"
 
     user: str | None = flag("A user's id.", "ID")
     liked: list[str] | None = flag("An item that they like, on top of the user's own. Repeats.", "ITEM")
     history: Path | None = flag("A file of item[,rating][,time], on top of the user's own.", "FILE")
-    context: list[str] | None = _list_flag("context", "ITEM", "Repeats.")
-    kind: ListKind = _list_flag("kind")
-    aim: AimName | None = _list_flag("aim")
 
     def given_history(self) -> Path | list[str] | None:
         if self.liked and self.history:
             raise SimfuseError("Give either --liked or --history.")
         return self.history or self.liked or None
 
-    def look_up(self, model: "Model", strict: bool = False) -> "People":
+    def look_up(self, model: "Model", context: list[str] | None, strict: bool = False) -> "People":
         """A user or a liked item that was typed must be known. Unknown items of a file or a context are skipped."""
         history = self.given_history()
         if self.user is not None or self.liked:
             model.people(self.user, self.liked or None, strict=True)
-        return model.people(self.user, history, strict, self.context or None)
-
-
-@dataclass(frozen=True)
-class RuleFlags:
-    HELP_PANEL: ClassVar[str] = "Rules"
-
-    only: Path | None = _list_flag("only", "FILE")
-    exclude: Path | None = _list_flag("exclude", "FILE", "For recommend, the file may hold user,item pairs.")
-    where: list[str] | None = _list_flag("where", "CONDITION", "Repeats.")
-    max_per: list[str] | None = _list_flag("max_per", "NAME=N", "Repeats.")
-    variety: float = _list_flag("variety", "SHARE")
-    offset: int = _list_flag("offset", "N")
-
-
-@dataclass(frozen=True)
-class ListFlags(RuleFlags):
-    include_seen: bool = _list_flag("include_seen")
-    rank_by: RankBy = _list_flag("rank_by")
-    why: bool = _list_flag("why")
+        return model.people(self.user, history, strict, context)
 
 
 def recommend(
     source: Source,
     person: PersonFlags,
-    lists: ListFlags,
+    options: ListOptions,
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
@@ -87,19 +59,18 @@ def recommend(
         Path | None, typer.Option(metavar="FILE", help="A list for each user in a file.")
     ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="A list for every user.")] = False,
-    n: Length = 10,
     strict: Strict = False,
 ) -> None:
     """Top-N lists for a user, for many, for a visitor's history or context, or for a newcomer."""
     if users or everyone:
-        one = {name: getattr(person, name) or None for name in ("user", "liked", "history", "context")}
-        exactly_one(users=users, all=everyone, **one)
-    options = ListOptions.among(vars(person) | vars(lists) | {"n": n})
+        exactly_one(users=users, all=everyone, **vars(person), context=options.context)
     model = open_model(source, fitting, reading)
     if everyone:
         asked = model.everyone()
     else:
-        asked = model.people(users, strict=strict) if users else person.look_up(model, strict)
+        asked = (
+            model.people(users, strict=strict) if users else person.look_up(model, options.context, strict)
+        )
     if output.output is not None and output.output.is_dir():
         if output.format is not None:
             raise SimfuseError("A folder gets Parquet files: leave out --format.")
@@ -131,27 +102,25 @@ def predict(
 
 def similar(
     source: Source,
-    rules: RuleFlags,
+    rules: ListRules,
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
     item: Annotated[str | None, typer.Option(metavar="ID", help="An item's id or title.")] = None,
     user: User = None,
     everything: Annotated[bool, typer.Option("--all", help="The neighbours of every item.")] = False,
-    n: Length = 10,
 ) -> None:
     """The nearest neighbours of an item, of a user, or of every item."""
     exactly_one(item=item, user=user, all=everything)
-    if user is not None and any(vars(rules).values()):
+    if user is not None and rules != ListRules(n=rules.n):
         raise SimfuseError(
             "Rules such as --where are for the neighbours of an item: leave them out with --user."
         )
-    chosen = ListRules.among(vars(rules) | {"n": n})
     model = open_model(source, fitting, reading)
     if user is None:
-        emit(model.neighbours_of(item, chosen, strict=True, tell=say), output)
+        emit(model.neighbours_of(item, rules, strict=True, tell=say), output)
     else:
-        emit(model.similar_users(user, n, strict=True), output)
+        emit(model.similar_users(user, rules.n, strict=True), output)
 
 
 def audience(
@@ -174,6 +143,7 @@ def explain(
     source: Source,
     item: Item,
     person: PersonFlags,
+    options: Annotated[ListOptions, "context", "kind", "aim"],
     output: Output,
     fitting: Fitting,
     reading: ReadOptions,
@@ -185,23 +155,22 @@ def explain(
 ) -> None:
     """The baseline, ratings and neighbours behind a prediction or a list position."""
     history = person.given_history()
-    if person.user is None and not history and not person.context and person.kind == "new":
+    if person.user is None and not history and not options.context and options.kind == "new":
         raise SimfuseError("Say whom the explanation is for: --user, --liked, --history or --context.")
     if task == "match" or is_matcher(source):
-        if person.context or person.aim or person.kind != "new":
+        if options.context or options.aim or options.kind != "new":
             raise SimfuseError("--context, --kind and --aim are for lists, not for matches: leave them out.")
         matcher = open_matcher(source, fitting, matching, reading)
-        _show_both_directions(
-            matcher.explain(person.user, item, history=history, strict=not person.history), output
-        )
+        rows = matcher.explain(person.user, item, history=history, strict=not person.history)
+        _show_both_directions(rows, output)
         return
     refuse_match_flags(matching)
     from simfuse.model.result_frames import explanation_frame
 
     model = open_model(source, fitting, reading)
-    table, asked = model.item_table, person.look_up(model)
+    table, asked = model.item_table, person.look_up(model, options.context)
     position = table.find(item, strict=True)
-    explained = model.explanation(asked, position, of, ListOptions.among(vars(person)))
+    explained = model.explanation(asked, position, of, options)
     rows = explanation_frame(table, explained.trace, asked.ids)
     if not for_a_person(output):
         emit(rows, output)
@@ -236,9 +205,8 @@ def _tell(subject: str, rows: "pl.DataFrame", sentences: list[str]) -> None:
         part[words] = part.get(words, 0) + contribution  # a rating that counts in two ways is told once
     lines = [*opening.items(), *sorted(middle.items(), key=lambda line: -abs(line[1]))]
     if rest := lines[_SENTENCES_SHOWN:]:
-        lines[_SENTENCES_SHOWN:] = [
-            (f"{len(rest):,} smaller reasons together", sum(line[1] for line in rest))
-        ]
+        together = sum(contribution for _, contribution in rest)
+        lines[_SENTENCES_SHOWN:] = [(f"{len(rest):,} smaller reasons together", together)]
     print(printable(f"{subject} is {rows['contribution'].sum():.3f}:"))
     for words, contribution in [*lines, *closing.items()]:
         print(f"  {contribution:+8.3f}  {printable(words)}")

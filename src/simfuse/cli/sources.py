@@ -1,8 +1,8 @@
 """Opens what a command is pointed at: a saved model, or data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from simfuse.cli.flags import Fitting, Paths
+from simfuse.cli.flags import Fitting, Paths, given
 from simfuse.cli.output import say
 from simfuse.data.options import ReadOptions
 from simfuse.errors import SimfuseError, option
@@ -14,11 +14,6 @@ if TYPE_CHECKING:
     from simfuse.model.model import Model
 
 
-def given(reading: ReadOptions) -> dict[str, Any]:
-    """The reading options that were set, as keywords."""
-    return {name: value for name, value in vars(reading).items() if value not in (None, [], False)}
-
-
 def is_saved(source: Paths) -> bool:
     from simfuse.model.model_file import is_model_file
 
@@ -28,9 +23,8 @@ def is_saved(source: Paths) -> bool:
 def chosen_method(fitting: Fitting, otherwise: "Method | None" = None) -> "Method":
     from simfuse.methods.registry import resolve
 
-    return resolve(
-        fitting.model or otherwise, **({"half_life": fitting.half_life} if fitting.half_life else {})
-    )
+    settings = {"half_life": fitting.half_life} if fitting.half_life else {}
+    return resolve(fitting.model or otherwise, **settings)
 
 
 def open_ratings(source: Paths, reading: ReadOptions) -> "Ratings":
@@ -38,8 +32,7 @@ def open_ratings(source: Paths, reading: ReadOptions) -> "Ratings":
     from simfuse.io.read import read
 
     if is_saved(source):
-        model = _open_saved(source, reading)
-        return model.current()
+        return _open_saved(source, reading).current()
     ratings = read(source, **given(reading))
     for note in ratings.reading.get("notes", []):
         say(note)
@@ -48,30 +41,29 @@ def open_ratings(source: Paths, reading: ReadOptions) -> "Ratings":
 
 def open_model(source: Paths, fitting: Fitting, reading: ReadOptions) -> "Model":
     """Data is fitted on the spot, and so is a saved model's data if another model is asked for."""
-    method = chosen_method(fitting) if fitting.model or not is_saved(source) else None  # imports a user's own
     if not is_saved(source):
-        assert method is not None
-        return method.fit(open_ratings(source, reading))
-    model = _open_saved(source, reading)
+        return chosen_method(fitting).fit(open_ratings(source, reading))
+    model = _open_saved(source, reading, fitting.model)
     method = chosen_method(fitting, model.method)
     return model if method == model.method else method.fit(model.current())
 
 
-def load_saved(path: str) -> "Model | Matcher":
+def load_saved(path: str, own_method: str | None) -> "Model | Matcher":
     """`simfuse.load`, with a note in place of its warning."""
     from simfuse.api import open_saved, upgrade_note
     from simfuse.model.model_file import is_old
 
+    chosen_method(Fitting(own_method))  # imports a user's own, which the file may name
     opened = open_saved(path)
     if is_old(path):
         say(upgrade_note(path))
     return opened
 
 
-def _open_saved(source: Paths, reading: ReadOptions) -> "Model":
+def _open_saved(source: Paths, reading: ReadOptions, own_method: str | None = None) -> "Model":
     from simfuse.model.model import Model
 
-    model = load_saved(str(source))
+    model = load_saved(str(source), own_method)
     if not isinstance(model, Model):
         raise SimfuseError(f"{source} holds a matcher: use it with `simfuse match`.")
     options = given(reading)
