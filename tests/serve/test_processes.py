@@ -133,18 +133,23 @@ def test_a_start_that_cannot_work_says_why_and_leaves_nothing(run, state, monkey
 
 
 STALLS_AT_THE_START = """
-import pathlib, time
+import ctypes, pathlib, time
 import simfuse
+
+def stall():
+    pathlib.Path("fitting").touch()
+    time.sleep(300)
 
 class Slow(simfuse.Method):
     def learn(self, ratings):
-        pathlib.Path("fitting").touch()
+        {}
         time.sleep(300)
 """
 
 
-def test_sigterm_during_the_start_is_handled_as_a_containers_first_process_needs(state, tmp_path):
-    (tmp_path / "own.py").write_text(STALLS_AT_THE_START)
+@pytest.mark.parametrize("stall", ["stall()", "ctypes.CFUNCTYPE(None)(stall)()"])  # C drops an exception
+def test_sigterm_during_the_start_is_handled_as_a_containers_first_process_needs(state, tmp_path, stall):
+    (tmp_path / "own.py").write_text(STALLS_AT_THE_START.format(stall))
     command = [
         sys.executable,
         "-m",

@@ -1,9 +1,12 @@
 """The `simfuse` command. A user's mistake exits with 2 and one sentence."""
 
 import io
+import os
 import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -46,6 +49,7 @@ _UNUSED: dict[Callable[..., None], tuple[str, ...]] = {
     backup: ("threads", "cluster"),
 }
 _KILLED_BY_SIGNAL = 128  # shells add the signal's number to this
+_SIGNAL_AGAIN = 0.5  # seconds
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -76,10 +80,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A title that the terminal's encoding lacks is no reason to stop.
         sys.stdout.reconfigure(errors="replace")
-    # As an exception, so that drafts are removed. Without a handler, a container's first process would ignore it.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_KILLED_BY_SIGNAL + number))
     try:
-        with naming_flags():
+        with _exiting_on_sigterm(), naming_flags():
             app(arguments, prog_name="simfuse")
     except SimfuseError as error:
         say(f"Error: {error}")
@@ -90,3 +92,25 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError:
         say("Error: Out of memory: use less data, smaller settings or a larger machine.")
         sys.exit(2)
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """By an exception, so that drafts are removed. A container's first process would otherwise ignore it."""
+    ended = threading.Event()
+
+    def signal_again() -> None:
+        """An exception is lost if it is raised in a destructor or in a callback from C."""
+        if not ended.wait(_SIGNAL_AGAIN):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def stop(number: int, _: object) -> None:
+        if not isinstance(sys.exception(), SystemExit):  # or else it is cleaning up already
+            threading.Thread(target=signal_again, daemon=True).start()
+            sys.exit(_KILLED_BY_SIGNAL + number)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        ended.set()
