@@ -24,6 +24,7 @@ from simfuse.serve.refusals import Refused, blaming
 Rows = list[dict[str, Any]]
 Body = dict[str, Any]
 
+_OPTIONS = frozenset(ListOptions.__dataclass_fields__)
 _SOURCES = Source.labels()
 _FALLBACKS = Source.POPULAR, Source.TRENDING
 
@@ -182,7 +183,7 @@ def rows_of(frame: pl.DataFrame) -> Rows:
 
 
 def _list_options(view: View, asked: requests.Person) -> ListOptions:
-    options = ListOptions.among(vars(asked))
+    options = ListOptions(**{name: getattr(asked, name) for name in asked.model_fields_set & _OPTIONS})
     if not view.learned:  # until then, a stand-in for the method answers
         options.aim = None
     return options
@@ -191,8 +192,11 @@ def _list_options(view: View, asked: requests.Person) -> ListOptions:
 def _person(view: View, asked: requests.Person, options: ListOptions) -> People:
     for item in options.context or () if asked.strict else ():
         _item(view, item, "context", strict=True)
-    with blaming("history"):
-        return view.model.people(asked.user, _history(view, asked), False, options.context)
+    history = _history(view, asked)
+    if history is None and options.context is None:  # the usual request, which cannot be refused
+        return view.model.people(asked.user)
+    with blaming("context" if history is None else "history"):
+        return view.model.people(asked.user, history, False, options.context)
 
 
 def _history(view: View, asked: requests.Person) -> Rows | None:
@@ -241,14 +245,13 @@ def _without_deleted(view: View, explanation: pl.DataFrame) -> Rows:
 
 
 def _item_rows(table: ListableItems, listed: Listed) -> Rows:
-    items = listed.items.tolist()
-    columns = zip(items, listed.scores.tolist(), listed.sources.tolist(), strict=True)
-    rows = [
-        {"item": table.text(item), "score": score, "source": _SOURCES[source]}
-        for item, score, source in columns
-    ]
-    if table.titles is not None:
-        _add(rows, "title", map(table.title, items))
+    rows = []
+    columns = listed.items.tolist(), listed.scores.tolist(), listed.sources.tolist()
+    for item, score, source in zip(*columns, strict=True):
+        row = {"item": table.text(item), "score": score, "source": _SOURCES[source]}
+        if (title := table.title(item)) is not None:
+            row["title"] = title
+        rows.append(row)
     return rows
 
 

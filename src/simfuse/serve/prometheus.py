@@ -39,7 +39,8 @@ class Metrics:
     """Each worker writes only its own part of `shared`, so workers never wait for each other."""
 
     def __init__(self, shared: Any, worker: int) -> None:
-        self._shared, self._start = shared, worker * NUMBERS_PER_WORKER
+        self._shared = memoryview(shared).cast("B").cast("d")  # which is quicker to index than ctypes is
+        self._start = worker * NUMBERS_PER_WORKER
         self._counting_lists = threading.Lock()
         self._gauges: Mapping[str, tuple[str, float]] = {}
 

@@ -8,10 +8,10 @@ import time
 import weakref
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_plus
 
+import numpy as np
 from pydantic_core import from_json, to_json
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from simfuse.model.model import Model
@@ -35,6 +35,7 @@ class QuickLists:
     def __init__(self, app: ASGIApp, live: Live) -> None:
         self._app, self._live = app, live
         self._model: Callable[[], Model | None] = lambda: None  # weak, so that an old model's file can go
+        self._heavy_users: set[str] = set()  # whose trained history is too long
         self._usual_seconds: dict[tuple[Any, ...], float] = {}  # for each route and set of fields
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,26 +53,35 @@ class QuickLists:
         except ValueError:  # bad JSON or a bad field
             return await self._app(scope, receive_again, send)
         try:
-            answer = await self._answer(question, asked)
+            body = await self._answer(question, asked)
         except EXPECTED_ERRORS as error:
-            answer = refusal_for(error, scope["path"])
-        return await answer(scope, receive, send)
+            return await refusal_for(error, scope["path"])(scope, receive, send)
+        headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        return await send({"type": "http.response.body", "body": body})
 
-    async def _answer(self, question: Question, asked: Request) -> Response:
+    async def _answer(self, question: Question, asked: Request) -> bytes:
         view = await self._live.view()
         if view.model is not self._model():
             # A new model's first answers build its indexes, so they go to a thread.
             self._model, self._usual_seconds = weakref.ref(view.model), {}
+            self._heavy_users = _heavy_users(view.model)
         shape = question.request, frozenset(asked.model_fields_set)
         usual = self._usual_seconds.get(shape)
-        if usual is not None and usual < _MOST_SECONDS and _is_small(view.model, asked):
+        if usual is not None and usual < _MOST_SECONDS and self._is_small(view.model, asked):
             body, seconds = _timed(question, view, asked)
         else:
             body, seconds = await asyncio.to_thread(_timed, question, view, asked)
         self._usual_seconds[shape] = (
             _MOST_SECONDS if usual is None else usual + (seconds - usual) / _RECENT_REQUESTS
         )
-        return Response(body, media_type="application/json")
+        return body
+
+    def _is_small(self, model: Model, asked: Any) -> bool:
+        changes = model.recent.events.get(asked.user)
+        if changes and sum(len(chunk.items) for chunk in changes.chunks) > _LONGEST_HISTORY:
+            return False
+        return asked.user not in self._heavy_users and asked.offset + asked.n <= _LAST_PLACE
 
 
 def _timed(question: Question, view: View, asked: Request) -> tuple[bytes, float]:
@@ -99,17 +109,15 @@ def _body_fields(messages: list[Message]) -> Any:
 
 def _query_fields(query: bytes) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+    for pair in query.decode("latin-1").split("&") if query else ():  # `parse_qsl` takes three times as long
+        name, _, value = pair.partition("=")
         if name in _REPEATED_FIELDS:
-            fields.setdefault(name, []).append(value)
+            fields.setdefault(name, []).append(unquote_plus(value))
         else:
-            fields[name] = value
+            fields[name] = unquote_plus(value)
     return fields
 
 
-def _is_small(model: Model, asked: Any) -> bool:
-    row, starts = model.ratings.users.find(asked.user), model.ratings.interactions.events.starts
-    trained = starts.item(row + 1) - starts.item(row) if row >= 0 else 0
-    changes = model.recent.events.get(asked.user)
-    pending = sum(len(chunk.items) for chunk in changes.chunks) if changes else 0
-    return bool(asked.offset + asked.n <= _LAST_PLACE and trained + pending <= _LONGEST_HISTORY)
+def _heavy_users(model: Model) -> set[str]:
+    rows = np.flatnonzero(model.ratings.interactions.events.lengths() > _LONGEST_HISTORY)
+    return set(map(str, model.ratings.users.take(rows)))
