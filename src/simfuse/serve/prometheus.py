@@ -67,7 +67,7 @@ class Metrics:
         return generate_latest(registry)
 
     def collect(self) -> Iterator[Metric]:
-        numbers = np.frombuffer(self._shared).reshape(-1, NUMBERS_PER_WORKER).sum(axis=0)
+        numbers = np.asarray(self._shared).reshape(-1, NUMBERS_PER_WORKER).sum(axis=0)
         requests = CounterMetricFamily("simfuse_requests", "Requests answered.", labels=["route", "status"])
         times = HistogramMetricFamily("simfuse_request_seconds", "Time to answer.", labels=["route"])
         for route, row in zip(_ROUTES, numbers[:_TOTALS].reshape(-1, _WIDTH), strict=True):
