@@ -229,7 +229,7 @@ def test_notes_go_to_standard_error(run, model):
 
 
 def test_lists_for_everyone_go_to_a_folder_of_parts(run, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("simfuse.model.list_files._BLOCKS_PER_FILE", 1)
+    monkeypatch.setattr("simfuse.model.result_frames._BLOCKS_PER_FILE", 1)
     command = ["recommend", model, "--all", "--why", "-o", f"{tmp_path}/lists/"]
     assert "3,000 rows" in run(*command).err
     parts = sorted((tmp_path / "lists").iterdir())

@@ -74,7 +74,7 @@ def recommend(
     if output.output is not None and output.output.is_dir():
         if output.format is not None:
             raise SimfuseError("A folder gets Parquet files: leave out --format.")
-        from simfuse.model.list_files import write_folder
+        from simfuse.model.result_frames import write_folder
 
         rows = write_folder(model.list_job(asked, options, say), model.item_table, asked.ids, output.output)
         say(f"Wrote {rows:,} rows to {output.output}.")

@@ -18,7 +18,6 @@ from simfuse.methods.base import Learned, Method, Target
 from simfuse.methods.new_items import NewItems
 from simfuse.model import predicting, reasons, result_frames
 from simfuse.model.lifecycle import Lifecycle
-from simfuse.model.list_files import write_folder
 from simfuse.model.lists import audience, planning, route, similar
 from simfuse.model.lists.list_options import (
     AimName,
@@ -36,7 +35,7 @@ from simfuse.model.lists.list_options import (
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.people import People
-from simfuse.model.result_frames import lists_frame
+from simfuse.model.result_frames import lists_frame, write_folder
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import using
 from simfuse.runtime.forks import refuse_if_forked

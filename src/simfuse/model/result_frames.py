@@ -1,26 +1,31 @@
-"""Result frames, with ids and titles gathered by position."""
+"""Result frames, with ids and titles gathered by position, and everyone's lists as a folder of them."""
 
 from functools import lru_cache
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from simfuse.data.ratings import Ratings
+from simfuse.errors import SimfuseError
 from simfuse.io.values import as_written
 from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
-from simfuse.model.lists.route import ListJob, histories_in
+from simfuse.model.lists.route import ListJob, blocks_of_lists, histories_in, make_lists
 from simfuse.model.lookup import number_column
 from simfuse.model.sentences import Wording
+from simfuse.runtime.executor import blocks_of, map_blocks
 from simfuse.runtime.jit import Floats
 
 _SOURCES = pl.Series("source", Source.labels())
 _KINDS = pl.Series(Kind.labels())
 _OWN_KINDS = [Kind.USER_BIAS, Kind.SIMILAR_ITEM, Kind.JOINT, Kind.FOLLOWS, Kind.REPEAT]  # about the person
 _LONGEST_CACHED = 100  # places
+_BLOCKS_PER_FILE = 16
 
 
 def lists_frame(
@@ -43,6 +48,34 @@ def lists_frame(
     if listed.reasons is not None:
         columns.append(pl.Series("why", Wording(table, histories_in(job, rows)).reasons(listed), pl.String))
     return users.to_frame("user").hstack(columns, in_place=True)
+
+
+class _FolderJob(NamedTuple):
+    lists: ListJob
+    table: ListableItems
+    users: pl.Series
+    folder: Path
+
+
+def write_folder(lists: ListJob, table: ListableItems, users: pl.Series, path: str | PathLike[str]) -> int:
+    """Parquet files, each written by the thread or worker that made its lists. Gives the number of rows."""
+    folder = Path(path).resolve()  # a worker has a working folder of its own
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise SimfuseError(f"{path} is in the way: the lists need a new or empty folder.")
+    folder.mkdir(exist_ok=True)
+    blocks = blocks_of_lists(lists)
+    files = [(number, blocks[part]) for number, part in enumerate(blocks_of(len(blocks), _BLOCKS_PER_FILE))]
+    return sum(map_blocks(_write_file, _FolderJob(lists, table, users, folder), files, "Writing lists"))
+
+
+def _write_file(job: _FolderJob, file: tuple[int, list[slice]]) -> int:
+    from simfuse.io.write import write_table
+
+    number, blocks = file
+    frames = [
+        lists_frame(job.table, job.users, job.lists, rows, make_lists(job.lists, rows)) for rows in blocks
+    ]
+    return write_table(pl.concat(frames), job.folder / f"part-{number:05}.parquet")
 
 
 def as_dates(seconds: Floats) -> pl.Series:

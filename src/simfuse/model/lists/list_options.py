@@ -4,7 +4,7 @@ This imports nothing heavy, since `--help` reads it.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -104,12 +104,6 @@ class OptionError(SimfuseError):
 def as_several(given: Any) -> Any:
     """One value stands for a list of one."""
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-
-
-def described(name: str) -> tuple[Any, str]:
-    """An option's default and its description, for a front end."""
-    (found,) = (one for one in fields(ListOptions) if one.name == name)
-    return found.default, found.metadata["help"]
 
 
 def checked_length(n: Any, most: int) -> int:
