@@ -11,7 +11,7 @@ from simfuse.data.interactions import Histories
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Target
 from simfuse.methods.results import Kind, Source, Trace
-from simfuse.model.lists import borrowing, repeats
+from simfuse.model.lists import borrowing, repeat_lists
 from simfuse.model.lists.list_options import ListKind, OptionError, RankBy
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
@@ -110,8 +110,8 @@ def _account_in_list(
         (cell,) = np.nonzero(histories.cells.columns == item)
         if len(cell) == 0:
             raise OptionError("kind", "is again, but they have not had this item, so it has no score there.")
-        if not repeats.learns_repeats(scorer, histories):
-            amounts, _ = repeats.had_before(histories.interactions)
+        if not repeat_lists.learns_repeats(scorer, histories):
+            amounts, _ = repeat_lists.had_before(histories.interactions)
             return Trace.of(pair, Kind.REPEAT, amounts[cell], item=item), Source.MODEL
     if item >= table.trained:
         if kind == "new" and table.closest_lenders[item - table.trained] >= 0:

@@ -19,7 +19,7 @@ from simfuse.model.lists.cutting import Cut, Limit, cut_lists
 from simfuse.model.lists.filters import banned_items
 from simfuse.model.lists.list_options import ListKind, ListOptions, ListRules, RankBy
 from simfuse.model.lists.listed import Listed
-from simfuse.model.lists.repeats import had_items
+from simfuse.model.lists.repeat_lists import had_items
 from simfuse.model.scorer import Scorer
 from simfuse.runtime.executor import blocks_of, map_blocks
 from simfuse.runtime.jit import Floats
