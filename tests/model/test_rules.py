@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import simfuse as sf
-from simfuse.model import lookup
 
 ITEMS, NEW = 160, 12  # enough for several runs of variety
 GENRES = ["Comedy", "Drama", "Horror", "Comedy|Drama", "Dark Comedy"]
@@ -190,14 +189,3 @@ def test_a_pool_of_likely_users_finds_the_audience(model, monkeypatch):
     monkeypatch.setattr("simfuse.model.lists.audience._ALL_SCORED", 0)
     monkeypatch.setattr("simfuse.model.lists.audience._SMALLEST_POOL", 60)
     assert model.audience(3, 5)["user"].equals(exact["user"])
-
-
-@pytest.mark.parametrize("constructors_are_gone", [False, True])
-@pytest.mark.parametrize(
-    "values", [np.arange(6)[::2], np.array([0.5, np.nan]), np.empty(0), np.ones(2, np.float32)]
-)
-def test_a_quick_column_is_the_one_that_polars_makes(values, constructors_are_gone, monkeypatch):
-    if constructors_are_gone:
-        monkeypatch.setattr(lookup, "_ANY_COLUMN", None)
-    made, usual = lookup.number_column("score", values), pl.Series("score", values)
-    assert made.equals(usual, check_dtypes=True, check_names=True)

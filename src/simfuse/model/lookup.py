@@ -11,9 +11,6 @@ from simfuse.data.ratings import Ratings
 from simfuse.errors import SimfuseError, did_you_mean
 from simfuse.runtime.jit import Positions
 
-_ANY_COLUMN = pl.Series()
-_CONSTRUCTORS = {np.dtype(np.int64): "new_i64", np.dtype(np.float64): "new_f64"}
-
 
 def known_id(ratings: Ratings, name: object, by_title: bool = True) -> str | None:
     """The trained or catalogued item with this id or else this title, as the model spells its id."""
@@ -75,15 +72,3 @@ def echoed(ids: Ids, names: pl.Series, positions: NDArray[Any]) -> pl.Series:
     text = names.cast(pl.String).clone()
     text.scatter(np.flatnonzero(known), ids.take(positions[known]).cast(pl.String))
     return as_ids(text) if ids.values.dtype == pl.Int64 else text
-
-
-def number_column(name: str, values: NDArray[Any]) -> pl.Series:
-    """`pl.Series(name, values)`, without the checks that would be a fifth of a quick list's time.
-
-    Polars does not promise to keep the constructors behind it, so any surprise takes the usual way.
-    """
-    try:
-        construct = getattr(_ANY_COLUMN._s, _CONSTRUCTORS[values.dtype])
-        return pl.Series._from_pyseries(construct(name, np.ascontiguousarray(values), False))
-    except (AttributeError, KeyError, TypeError):
-        return pl.Series(name, values)

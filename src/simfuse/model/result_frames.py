@@ -16,7 +16,6 @@ from simfuse.methods.results import Estimates, Kind, Source, Trace
 from simfuse.model.lists.listable_items import ListableItems
 from simfuse.model.lists.listed import Listed
 from simfuse.model.lists.route import ListJob, blocks_of_lists, histories_in, make_lists
-from simfuse.model.lookup import number_column
 from simfuse.model.sentences import Wording
 from simfuse.runtime.executor import blocks_of, map_blocks
 from simfuse.runtime.jit import Floats
@@ -38,9 +37,9 @@ def lists_frame(
     else:
         users = people[rows.start + listed.rows()]
         ranks, sources = _ranks(listed, job.cut.first), _SOURCES[listed.sources]
-    columns = [ranks, table.ids_at(listed.items, "item"), number_column("score", listed.scores), sources]
+    columns = [ranks, table.ids_at(listed.items, "item"), pl.Series("score", listed.scores), sources]
     if listed.predictions is not None:
-        columns.append(number_column("prediction", listed.predictions))
+        columns.append(pl.Series("prediction", listed.predictions))
     if table.titles is not None:
         columns.append(table.titles_at(listed.items))
     if listed.last_had is not None and table.dated:

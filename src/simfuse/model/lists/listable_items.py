@@ -36,7 +36,7 @@ class ListableItems:
             parts = [ids.values.to_frame("id") for ids in (ratings.items, self.new.ids)]
             self.ids = Ids(pl.concat(parts, how="vertical_relaxed", rechunk=True)["id"])
         self.size = len(self.ids)
-        self._numbers = self.ids.values.to_numpy() if self.ids.values.dtype == pl.Int64 else None
+        self._has_text_ids = self.ids.values.dtype == pl.String
         self._attributes: dict[str, Attribute] = {}
 
     @cached_property
@@ -47,9 +47,7 @@ class ListableItems:
         return catalogue.column("title", self.ids.values).alias("title")
 
     def ids_at(self, positions: NDArray[Any], name: str = "") -> pl.Series:
-        if self._numbers is not None:
-            return lookup.number_column(name, self._numbers.take(positions))
-        if len(positions) <= _FEW:
+        if self._has_text_ids and len(positions) <= _FEW:
             return _picked(self._texts, positions, name)
         return self.ids.take(positions, name)
 
