@@ -1,5 +1,6 @@
 """What a waiting person sees on standard error: progress bars, and that the first run is compiling."""
 
+import gc
 import sys
 import time
 from collections.abc import Iterator
@@ -9,6 +10,9 @@ from typing import Any, TypeVar
 Step = TypeVar("Step")
 
 _QUIET_SECONDS = 0.5
+_OBJECTS_PER_COLLECTION = (
+    200_000  # the compiler makes so many that collecting as usual takes a tenth of its time
+)
 
 
 def track(steps: Iterator[Step], total: int, label: str) -> Iterator[Step]:
@@ -41,6 +45,7 @@ def announce_compiling() -> AbstractContextManager[Any]:
         def on_start(self, _: Any) -> None:
             if not self.said:
                 self.said = True
+                gc.set_threshold(_OBJECTS_PER_COLLECTION)
                 print(
                     "Compiling this step for this machine. It takes some seconds, the first time only.",
                     file=sys.stderr,
