@@ -15,9 +15,15 @@ from simfuse.io.read import read
 from simfuse.measures.splits import Holdout, at_random, given_n, some_users
 from simfuse.methods.baseline import bias_estimates, learn_biases
 from simfuse.methods.learned_fusion import LearnedFusion
-from simfuse.methods.learned_ratings import head_table, neighbour_votes, rating, rating_tables
+from simfuse.methods.learned_ratings import head_table, neighbour_votes, rating, rating_tables, rating_weights
 from simfuse.methods.learned_ratings import joint as joint_signal
-from simfuse.methods.learned_ratings.evidence import DAMPINGS, JOINT, USER_VOTES, evidence_of
+from simfuse.methods.learned_ratings.evidence import (
+    DAMPINGS,
+    JOINT,
+    USER_VOTES,
+    evidence_of,
+    without_users_on_head,
+)
 from simfuse.methods.learned_ratings.head_table import TABLE_STEP
 from simfuse.methods.learned_ratings.neighbour_votes import LEAST_SIMILARITY, USERS_FOR_BOTH, USERS_FOR_ITEMS
 from simfuse.methods.learned_ratings.pair_batch import PairBatch, pair_starts
@@ -152,7 +158,11 @@ def test_the_kernels_follow_the_formulas(seed, shape, head, raters, chunk, voter
         patch.setattr(neighbour_votes, "SIMILAR_USERS", voters)
         patch.setattr(neighbour_votes, "SIMILAR_ITEMS", voters)
         tables = rating_tables.learn_tables(rated, fading, fades, rating_tables.Shuffles.of(ratings))
-        found = evidence_of(tables, batch).signals[:, USER_VOTES:]
+        evidence = evidence_of(tables, batch)
+        found, fewer = (
+            evidence.signals[:, USER_VOTES:],
+            evidence_of(tables | {"users_vote_on_head": False}, batch),
+        )
         y = residuals_of(rated, batch.fading, tables["biases"], tables["unit"]).z.dense()
         dense_fading = rated.with_values(fading).dense()
         pairs = zip(batch.rows, batch.items, strict=True)
@@ -160,6 +170,17 @@ def test_the_kernels_follow_the_formulas(seed, shape, head, raters, chunk, voter
     spreads = residuals_of(rated, batch.fading, tables["biases"], tables["unit"])[2]
     assert tables["by_item"].lengths().tolist() == np.minimum(rated.column_counts(), raters).tolist()
     np.testing.assert_allclose(found, expected * spreads[batch.rows, None], atol=1e-4)
+    for column, foreseen in zip(fewer, without_users_on_head(evidence), strict=True):
+        np.testing.assert_allclose(column, foreseen, atol=1e-12)
+
+
+@pytest.mark.parametrize("have_tastes", [True, False])
+def test_similar_users_are_dropped_only_where_they_add_nothing(have_tastes, monkeypatch):
+    monkeypatch.setattr(rating_weights, "_COSTLY_SEARCH", 100)
+    table = tastes(600, 30, density=0.8, seed=0)
+    if not have_tastes:
+        table = np.random.default_rng(0).permuted(table, axis=0)
+    assert rating.learn(ratings_of(table), None)["users_vote_on_head"] == have_tastes
 
 
 def test_the_residuals_and_the_item_table_follow_their_formulas():

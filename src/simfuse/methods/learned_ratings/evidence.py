@@ -67,6 +67,15 @@ def evidence_of(tables: Learned, batch: PairBatch, neighbours: bool = True) -> R
     return evidence
 
 
+def without_users_on_head(evidence: RatingEvidence) -> RatingEvidence:
+    """What `evidence_of` would give if the tables' `users_vote_on_head` were off."""
+    signals, gates = evidence.signals.copy(), evidence.gates.copy()
+    on_head = gates[:, _OUTSIDE_TABLE] == 0
+    signals[on_head, USER_VOTES] = signals[on_head, BOTH_VOTES] = 0
+    gates[on_head, _USER_SUPPORT] = (np.log(DAMPINGS[USER_TERM]) - _USUAL_LOG_SUPPORT) / _LOG_SUPPORT_RANGE
+    return evidence._replace(signals=signals, gates=gates)
+
+
 def joined(parts: Iterable[Columns]) -> Columns:
     """Named tuples of arrays, end to end."""
     first, *others = parts

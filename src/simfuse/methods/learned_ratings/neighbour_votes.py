@@ -36,11 +36,13 @@ class VoteTables(NamedTuple):
     item_biases: Values
     residual_scales: Values
     by_item: Sparse  # z, for a bounded number of raters an item
+    user_places: Indices  # in the order in which every row of `by_item` lists its raters
     rater_fading: Values  # for each entry of `by_item`; empty when nothing fades
     user_scales: Values
     item_scales: Values
     slots: Positions  # each item's row in `table`, or -1 outside the popular head
     table: NDArray[np.int16]
+    users_vote_on_head: bool  # if not, similar users are sought only for items outside the table
 
 
 class Voters(NamedTuple):
@@ -69,6 +71,7 @@ class _Scratch(NamedTuple):
     candidates: Indices
     head_slots: Indices  # of the history's items that are in the table
     head_places: Indices
+    raters_read: Indices  # for each of the history's items
     keys: Keys
 
 
@@ -84,6 +87,7 @@ def count_votes(tables: Learned, batch: PairBatch, residuals: Sparse) -> tuple[F
         blank[users + items :],
         zeros(items, np.uint32),
         np.empty(longest, np.float32),
+        np.empty(longest, np.uint32),
         np.empty(longest, np.uint32),
         np.empty(longest, np.uint32),
         np.empty(longest, np.uint32),
@@ -110,29 +114,37 @@ def _count_votes(
         first, end = batch.rated.starts[row], batch.rated.starts[row + 1]
         history = _History(batch.rated.columns[first:end], residuals[first:end], batch.fading[first:end])
         in_head, scale = _lay_out(known, history, scratch)
-        _set_left_out(batch.hidden, batch.own[row], scratch.user_products, np.nan)  # NaN is never selected
+        compared = False
         for pair in span(batch.pair_starts, row):
-            target = np.uint32(batch.items[pair])
-            raters = _choose_raters(known, history, target, scale, scratch, voters)
+            target, raters = np.uint32(batch.items[pair]), int(np.int64(0))
+            if known.users_vote_on_head or known.slots[target] < 0:
+                if not compared:
+                    _compare_with_users(
+                        known, history, batch.items[pair : batch.pair_starts[row + 1]], scratch
+                    )
+                    # NaN is never selected.
+                    _set_left_out(batch.hidden, batch.own[row], scratch.user_products, np.nan)
+                    compared = True
+                raters = _choose_raters(known, history, target, scale, scratch, voters)
             if known.slots[target] >= 0:
                 count = _compare_by_table(known, target, in_head, scratch)
             else:
                 count = _compare_through_raters(known, history, target, voters.raters[:raters], scratch)
             places = _choose_places(history, count, scratch, voters)
             _add_votes(known, history, voters, (raters, places), scratch, sums[pair])
-        _set_left_out(batch.hidden, batch.own[row], scratch.user_products, 0.0)
-        _clear_history(known.by_item, history.items, scratch.place_of, scratch.user_products)
+        for item in history.items:
+            scratch.place_of[item] = 0
+        if compared:
+            _set_left_out(batch.hidden, batch.own[row], scratch.user_products, 0.0)
+            _clear_products(known.by_item, history.items, scratch)
 
 
 @helper
 def _lay_out(known: VoteTables, history: _History, scratch: _Scratch) -> tuple[int, np.float32]:
-    """Compare a history with the users. Returns how many of its items are in the table, and 1 / its norm."""
-    by_item, in_head, length = known.by_item, 0, 1e-9
+    """Put a history in `scratch`. Returns how many of its items are in the table, and 1 / its norm."""
+    in_head, length = 0, 1e-9
     for place in range(len(history.items)):
         fading, item = history.fading[place], history.items[place]
-        agreement, shared = fading * history.residuals[place], fading * SHARED_RATING
-        for entry in span(by_item.starts, item):
-            scratch.user_products[by_item.columns[entry]] += agreement * by_item.values[entry] + shared
         scratch.place_of[item] = place + 1
         scratch.head_slots[in_head], scratch.head_places[in_head] = known.slots[item], place
         in_head += known.slots[item] >= 0
@@ -141,26 +153,49 @@ def _lay_out(known: VoteTables, history: _History, scratch: _Scratch) -> tuple[i
 
 
 @helper
+def _compare_with_users(known: VoteTables, history: _History, targets: Positions, scratch: _Scratch) -> None:
+    """Only the targets' raters can vote, so each row of raters is read no further than the last of those."""
+    by_item, last_place = known.by_item, np.uint32(0)
+    for target in targets:
+        if by_item.starts[target + 1] > by_item.starts[target]:
+            last_place = max(last_place, known.user_places[by_item.columns[by_item.starts[target + 1] - 1]])
+    for place in range(len(history.items)):
+        first, high = by_item.starts[history.items[place]], by_item.starts[history.items[place] + 1]
+        end, middle = first, high - 1  # most rows are read whole, so the search tries that first
+        while end < high:
+            if known.user_places[by_item.columns[middle]] <= last_place:
+                end = middle + 1
+            else:
+                high = middle
+            middle = (end + high) >> 1
+        scratch.raters_read[place] = end - first
+        fading = history.fading[place]
+        agreement, shared = fading * history.residuals[place], fading * SHARED_RATING
+        for entry in range(np.uint64(first), np.uint64(end)):
+            scratch.user_products[by_item.columns[entry]] += agreement * by_item.values[entry] + shared
+
+
+@helper
+def _clear_products(by_item: Sparse, items: Indices, scratch: _Scratch) -> None:
+    touched = 0
+    for place in range(len(items)):
+        touched += scratch.raters_read[place]
+    if _SWEPT_PER_LISTED * touched > len(scratch.user_products):
+        for user in range(len(scratch.user_products)):
+            scratch.user_products[user] = 0
+        return
+    for place in range(len(items)):
+        first = np.uint64(by_item.starts[items[place]])
+        for entry in range(first, first + scratch.raters_read[place]):
+            scratch.user_products[by_item.columns[entry]] = 0
+
+
+@helper
 def _set_left_out(hidden: Positions, own: int, user_products: Values, value: float) -> None:
     for user in hidden:
         user_products[user] = value
     if own >= 0:
         user_products[own] = value
-
-
-@helper
-def _clear_history(by_item: Sparse, items: Indices, place_of: Indices, user_products: Values) -> None:
-    touched = 0
-    for place in range(len(items)):
-        place_of[items[place]] = 0
-        touched += by_item.starts[items[place] + 1] - by_item.starts[items[place]]
-    if _SWEPT_PER_LISTED * touched > len(user_products):
-        for user in range(len(user_products)):
-            user_products[user] = 0
-        return
-    for place in range(len(items)):
-        for entry in span(by_item.starts, items[place]):
-            user_products[by_item.columns[entry]] = 0
 
 
 @helper

@@ -29,10 +29,7 @@ def learn(ratings: Ratings, half_life: float | None) -> Learned:
     clock, fades = learn_clock(ratings.interactions, half_life), half_life is not None
     fading, shuffles = cell_fading(clock, ratings.interactions, ratings.rated), Shuffles.of(ratings)
     weights, head_table = learn_weights(ratings, fading, fades, shuffles)
-    return learn_tables(ratings.rated, fading, fades, shuffles, head_table) | {
-        "clock": clock,
-        "weights": weights,
-    }
+    return learn_tables(ratings.rated, fading, fades, shuffles, head_table) | weights | {"clock": clock}
 
 
 def rate(learned: Learned, histories: Histories, rows: Positions, items: Positions) -> Estimates:

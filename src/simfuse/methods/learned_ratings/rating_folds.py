@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from simfuse.arrays.draws import Hashes, pair_hashes, uniform
 from simfuse.arrays.sparse import Sparse, starts_of
 from simfuse.data.ratings import Ratings
 from simfuse.methods.learned_ratings.pair_batch import PairBatch, pair_starts
 from simfuse.methods.learned_ratings.residuals import from_latest
-from simfuse.runtime.jit import Floats, Offsets, Values
-
-Hashes = NDArray[np.uint64]
+from simfuse.runtime.jit import Offsets, Values
 
 _WANTED = 24_000  # held-out ratings
 _FOLDS = 10
@@ -20,8 +18,6 @@ _FEWEST_USERS = 1000  # to hold ratings out from, however long their histories a
 _MOST_FROM_ONE_USER = 1000
 _CUT_LENGTHS = np.array([0, 1, 1, 2, 3, 4, 5, 7, 10, 14, 20])
 _CUT_SHARE = 0.6
-# Each kind of draw has its own salt, so that they are independent.
-_USER, _RATING, _FOLD, _IS_CUT, _CUT_LENGTH, _CUT_START = range(1, 7)
 
 
 class RatingFold(NamedTuple):
@@ -43,14 +39,13 @@ def held_out_folds(ratings: Ratings, fading: Values, fades: bool) -> Iterator[Ra
     rated, user_hashes, item_hashes = ratings.rated, ratings.users.hashes, ratings.items.hashes
     folds_wanted = _WANTED * _FOLDS / (fading.sum(dtype=np.float64) + 1)
     user_share = max(folds_wanted, _FEWEST_USERS / (rated.height + 1))
-    users = np.flatnonzero(uniform(user_hashes, _USER) < user_share)
+    users = np.flatnonzero(uniform(user_hashes, "rater") < user_share)
     entries, lengths = rated.entries(users)[1], rated.lengths()[users]
-    # The product keeps a pair apart from its mirror image, where users and items have the same ids.
-    hashes = np.repeat(user_hashes[users] * np.uint64(3), lengths) + item_hashes[rated.columns[entries]]
+    hashes = pair_hashes(np.repeat(user_hashes[users], lengths), item_hashes[rated.columns[entries]])
     chances = fading[entries] * np.minimum(_MOST_FROM_ONE_USER / np.repeat(lengths, lengths), 1)
-    drawn = uniform(hashes, _RATING) < chances
+    drawn = uniform(hashes, "rating") < chances
     entries, hashes = entries[drawn], hashes[drawn]
-    folds = (uniform(hashes, _FOLD) * max(_FOLDS, len(entries) // _WANTED)).astype(np.int64)
+    folds = (uniform(hashes, "fold") * max(_FOLDS, len(entries) // _WANTED)).astype(np.int64)
     for fold in range(min(_FOLDS, max(1, round(folds_wanted)))):
         held = entries[folds == fold]
         kept = np.ones(len(rated.values), bool)
@@ -78,21 +73,13 @@ def held_out_folds(ratings: Ratings, fading: Values, fades: bool) -> Iterator[Ra
         yield RatingFold(training, training_fading, held, batch, about, owners[about])
 
 
-def uniform(hashes: Hashes, salt: int) -> Floats:
-    """A number in [0, 1) for each hash, by the SplitMix64 generator."""
-    mixed = hashes + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray((mixed >> np.uint64(11)) * 2.0**-53, np.float64)
-
-
 def _cut_histories(
     training: Sparse, owners: Offsets, hashes: Hashes, item_hashes: Hashes
 ) -> tuple[Offsets, Offsets, Offsets]:
     """Which held-out ratings are asked again, the length of each one's history, and those histories' entries."""
-    lengths = _CUT_LENGTHS[(uniform(hashes, _CUT_LENGTH) * len(_CUT_LENGTHS)).astype(np.int64)]
+    lengths = _CUT_LENGTHS[(uniform(hashes, "length") * len(_CUT_LENGTHS)).astype(np.int64)]
     available = training.lengths()[owners]
-    again = np.flatnonzero((lengths < available) & (uniform(hashes, _IS_CUT) < _CUT_SHARE))
+    again = np.flatnonzero((lengths < available) & (uniform(hashes, "is cut") < _CUT_SHARE))
     lengths, available = lengths[again], available[again]
 
     # Each user's ratings are shuffled once, and a cut history is a run of them from a random start.
@@ -101,7 +88,7 @@ def _cut_histories(
     row_of_entry = np.repeat(np.arange(len(users), dtype=np.uint64), np.diff(starts))
     half = np.uint64(32)
     shuffled = entries[np.argsort(row_of_entry << half | item_hashes[training.columns[entries]] >> half)]
-    firsts = (uniform(hashes[again], _CUT_START) * available).astype(np.int64)
+    firsts = (uniform(hashes[again], "start") * available).astype(np.int64)
     history = np.repeat(np.arange(len(again)), lengths)
     steps = np.arange(len(history)) - starts_of(lengths)[history]
     places = (firsts[history] + steps) % available[history]

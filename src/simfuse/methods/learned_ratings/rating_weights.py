@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simfuse.arrays.draws import Hashes
 from simfuse.data.ratings import Ratings
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_ratings.evidence import (
@@ -14,10 +15,11 @@ from simfuse.methods.learned_ratings.evidence import (
     RatingEvidence,
     evidence_of,
     joined,
+    without_users_on_head,
 )
 from simfuse.methods.learned_ratings.head_table import HeadTable
 from simfuse.methods.learned_ratings.pair_batch import Block, PairBatch
-from simfuse.methods.learned_ratings.rating_folds import Hashes, RatingFold, held_out_folds
+from simfuse.methods.learned_ratings.rating_folds import RatingFold, held_out_folds
 from simfuse.methods.learned_ratings.rating_tables import Shuffles, learn_tables
 from simfuse.methods.learned_ratings.time_effects import (
     TIME_SCALES,
@@ -31,6 +33,8 @@ from simfuse.runtime.jit import Floats, Mask, Offsets, Values, kernel
 _NEGLIGIBLE_SHARE = 0.01  # where no more of the ratings are held out, K is not learned again with them
 _COMMON = 0.1  # where this share of pairs has a new user or item, those pairs' biases are weighed too
 _USER_FOLDS = 5
+# Among this many users the search for similar ones is slow, and is dropped where the error grows by so little.
+_COSTLY_SEARCH, _NEGLIGIBLE_LOSS = 10_000, 0.002
 _PENALTIES = 10.0 ** np.arange(1.5, 4.5, 0.5)
 _PLAIN_WEIGHT_PENALTY = 0.03  # a neighbour signal's plain weight is far from zero; a gate's need not be
 _STANDARD_ERRORS = 2.0
@@ -56,7 +60,7 @@ class _Targets(NamedTuple):
 def learn_weights(
     ratings: Ratings, fading: Values, fades: bool, shuffles: Shuffles
 ) -> tuple[Learned, HeadTable | None]:
-    """What `weighed` reads; and K, if it lacks so few ratings that it can stand."""
+    """What the model keeps of this: the `weights`, and `users_vote_on_head`. Then K, if it can stand as it is."""
     rated, evidences, all_targets = ratings.rated, [], []
     for fold in held_out_folds(ratings, fading, fades):
         tables = learn_tables(fold.training, fold.training_fading, fades, shuffles)
@@ -70,11 +74,20 @@ def learn_weights(
     cold = targets.whole & (evidence.sides < 2)
     sides = 1 if cold.sum() > _COMMON * targets.whole.sum() else 2
     evidence.signals[evidence.sides < sides] = 0
-    weights, errors = _regress(evidence, targets, ratings.users.hashes[targets.users] % _USER_FOLDS)
+    fold_of_pair = ratings.users.hashes[targets.users] % _USER_FOLDS
+    weights, errors = _regress(evidence, targets, fold_of_pair)
+    users_vote = True
+    if rated.height >= _COSTLY_SEARCH:
+        fewer = without_users_on_head(evidence)
+        fewer_weights, fewer_errors = _regress(fewer, targets, fold_of_pair)
+        allowed_error = (1 + _NEGLIGIBLE_LOSS) * np.linalg.norm(errors[targets.whole])
+        if np.linalg.norm(fewer_errors[targets.whole]) <= allowed_error:
+            users_vote, evidence, weights, errors = False, fewer, fewer_weights, fewer_errors
     time_weights = learn_time_weights(targets.nearby, errors[targets.whole])
     learned = {"signals": weights, "sides": sides, "times": time_weights, **_learn_errors(evidence, errors)}
     stands = len(fold.entries) < _NEGLIGIBLE_SHARE * len(rated.values)
-    return learned, HeadTable(tables["head"], tables["slots"], tables["table"]) if stands else None
+    head_table = HeadTable(tables["head"], tables["slots"], tables["table"]) if stands else None
+    return {"weights": learned, "users_vote_on_head": users_vote}, head_table
 
 
 def signal_weights(weights: Learned, evidence: RatingEvidence) -> Floats:
