@@ -10,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import simfuse as sf
+from simfuse.arrays.sparse import empty
+from simfuse.arrays.top_lists import Eligible
 from simfuse.data.ratings import Ratings
 from simfuse.methods.learned_lists import ranking
 from simfuse.methods.learned_lists.signal_sums import curves
-from simfuse.methods.learned_lists.signals import SIGNALS, together
+from simfuse.methods.learned_lists.signals import SIGNALS, closest, together
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
@@ -35,6 +37,7 @@ SUMS = {  # each signal's table and view
     "two hops": ("two hops", "recent"),
     "joint": ("joint", "whole"),
     "joint, lately": ("joint", "lately"),
+    "joint, latest": ("joint", "latest"),
     "follows next": ("closely", "latest"),
     "follows closely, earlier": ("closely", "earlier"),
     "follows later, recent": ("later", "recent"),
@@ -89,7 +92,7 @@ class Reference:
         links = np.zeros((len(self.totals),) * 2)
         for target in range(len(head)):
             others = np.arange(len(head)) != target
-            ridged = (gram + np.diag(1.5 * gram.diagonal() + 1))[others][:, others]
+            ridged = (gram + np.diag(0.7 * gram.diagonal() + 1))[others][:, others]
             fitted = np.linalg.solve(ridged, gram[others, target])
             links[head[others], head[target]] = fitted / max(gram[target, target], 0.2) ** 0.2
         return links * (np.abs(links) > np.abs(links).max() / 65534)
@@ -129,15 +132,25 @@ def test_scores_are_those_of_the_reference(seed):
     ratings = Ratings.from_events(table.with_columns(pl.col("time") * DAY + START, value=1.0), "implicit")
     learned, reference = ranking.learn(ratings, None), Reference(rows, users, items)
 
-    weights = {name: random.random((5, 2)) for name in [*SUMS, "popular", "share of steps"]}
+    weights = {name: random.random((5, 4)) for name in [*SUMS, "popular", "share of steps"]}
+    weights["popular"][:, 2:] = weights["popular"][
+        :, :2
+    ]  # it is the same for everyone, whatever they have had
     expected = np.zeros((users, items))
     for name, by_length in weights.items():
         for (user, item), total in np.ndenumerate(reference.sums(name)):
             length, lengths = log1p(reference.lengths[user]), np.log1p([0, 1, 8, 64, 512])
-            a, b = (np.interp(length, lengths, column) for column in by_length.T)
+            columns = by_length.T[2:] if reference.x[user, item] else by_length.T[:2]
+            a, b = (np.interp(length, lengths, column) for column in columns)
             expected[user, item] += copysign(a * log1p(abs(total)) + b * log1p(8 * abs(total)), total)
-    found = ranking.score(learned | {"weights": {"any": weights}}, *everyone(ratings))
+    learned["weights"] = {"any": weights}
+    histories, people, asked = everyone(ratings)
+    found = ranking.score(learned, histories, people, asked)
     assert found.reshape(users, items) == pytest.approx(expected, abs=0.01)
+    trace = ranking.trace(learned, histories, people, asked)
+    assert np.bincount(trace.pair, trace.contribution) == pytest.approx(found, abs=1e-4)
+    lists = ranking.rank(learned, histories, Eligible(np.ones(items, bool), empty(users, items)), items)
+    assert (np.take_along_axis(found.reshape(users, items), lists.items, 1) == lists.scores).all()
 
 
 def test_the_fast_logarithm_is_the_logarithm():
@@ -169,6 +182,43 @@ def test_weights_follow_the_data():
     assert without > 2 * with_tastes
 
 
+def test_resemblance_is_weighed_apart_for_what_someone_has_had():
+    """People try new things in their genre, and come back for one staple, which is of another."""
+    rows = []
+    for user, items in genres(users=600).items():
+        rows += [(user, item, 30 * place + user % 30) for place, item in enumerate(items)]
+        rows += [(user, (7 * user + 1) % 120, 30 * place + user % 30) for place in range(12)]
+    weights = ranking.learn(sf.read(dated(rows)), None)["weights"]["soon"]
+    resemblance = sum(weights.get(name, 0) for name in ("cosine", "conditional", "joint"))[2]
+    assert resemblance[:2].sum() > 2 * resemblance[2:].sum()
+
+
+def training_of(users):
+    ratings = sf.read(frame(users))
+    scale = ranking.learn(ratings, None)["scale"]
+    return Training(scale, ratings.interactions, ratings.users.hashes, ratings.items.hashes)
+
+
+def test_a_bestseller_keeps_only_its_strongest_relatives():
+    training = training_of({user: [0, 1 + user % 200] for user in range(600)})
+    links = closest.table(training).links
+    assert (links.dense(0)[1:, 0] > 0).all()
+    assert links.lengths()[0] <= 8 + 24
+
+
+def test_a_very_large_catalogue_keeps_fewer_links(monkeypatch):
+    training = training_of(genres(items=300, each=40))
+    assert together.cosine(training).links.lengths().max() == 200
+    monkeypatch.setattr(together, "_LINKS_IN_ALL", 1000)
+    assert together.cosine(training).links.lengths().max() == 100
+
+
+def test_tables_that_lack_the_held_out_choices_still_follow_taste(monkeypatch):
+    monkeypatch.setattr(ranking, "_NEGLIGIBLE_SHARE", 0.5)
+    model = sf.fit(frame(genres()))
+    assert {item % 6 for item in model.recommend(history=[2, 8], n=5)["item"]} == {2}
+
+
 def next_number(training):
     items = np.arange(training.cells.width + 1)
     links = training.cells._replace(
@@ -182,7 +232,9 @@ def test_a_new_signal_is_weighed_saved_and_explained(monkeypatch, tmp_path):
     monkeypatch.setattr(ranking, "SIGNALS", [*SIGNALS, signal])
     sf.fit(frame({user: [user * 3, user * 3 + 1, user * 3 + 2] for user in range(300)})).save(tmp_path / "m")
     model = sf.load(tmp_path / "m")
-    assert model.scorer.learned["ranking"]["weights"]["any"]["next number"][1].sum() > 2 * sum(signal.usual)
+    assert model.scorer.learned["ranking"]["weights"]["any"]["next number"][1, :2].sum() > 2 * sum(
+        signal.usual
+    )
     first = model.recommend(history=[8], n=1).row(0, named=True)
     parts = model.explain(None, 9, history=[8], of="score")
     assert (first["item"], parts["kind"][0], parts["item"][0]) == (9, "similar-both", 8)

@@ -4,8 +4,9 @@ A step is one distinct time in a history, so an order's lines are one step. Even
 oldest step. Everything is worked out on first use, so a list pays only for what its signals ask for.
 """
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ from simfuse.data.interactions import Interactions
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_lists.taste import Taste, taste_of
 from simfuse.runtime.jit import Floats, Mask, Offsets, Positions, Values
+
+Result = TypeVar("Result")
 
 # What a step counts for, from the latest one back. Each ends with the 0 that all older steps get.
 LATEST = np.array([1, 0], np.float32)
@@ -44,9 +47,17 @@ class Choices:
 
     def __init__(self, scale: Learned, interactions: Interactions) -> None:
         self.scale, self.interactions, self.cells = scale, interactions, interactions.cells
+        self._results: dict[Any, Any] = {}
 
     def __len__(self) -> int:
         return self.cells.height
+
+    def once(self, work_out: Callable[[Self], Result]) -> Result:
+        """`work_out(self)`, worked out once however many signals need it."""
+        if work_out not in self._results:
+            self._results[work_out] = work_out(self)
+        result: Result = self._results[work_out]
+        return result
 
     @cached_property
     def rows(self) -> Positions:
@@ -69,12 +80,16 @@ class Choices:
     @cached_property
     def liked(self) -> Values:
         """About 1 for an ordinary cell. A low rating has 0, so that it speaks for no other item."""
-        return np.asarray(self.fade * self.taste.liking * (self.taste.dislike == 0))
+        return self._undisliked * self.taste.liking
 
     @cached_property
     def lengths(self) -> Floats:
         """For each person, how many items speak for their taste."""
-        return self.totals(self.fade * (self.taste.dislike == 0))
+        return self.totals(self._undisliked)
+
+    @cached_property
+    def _undisliked(self) -> Values:
+        return np.asarray(self.fade * (self.taste.dislike == 0))
 
     @cached_property
     def whole(self) -> Values:

@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simfuse.arrays.draws import uniform
 from simfuse.arrays.pairs import values_at
 from simfuse.arrays.sparse import Sparse, from_entries
 from simfuse.data.interactions import Aim, Interactions
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_lists.choices import Choices, counted_events
-from simfuse.methods.learned_lists.training import Training, uniform
+from simfuse.methods.learned_lists.training import Training
 from simfuse.runtime.jit import Floats, Mask, Offsets
 
+_FEWEST_CELLS = 300  # a smaller file keeps the usual weights
+_MOST_EVENTS = 5_000_000
 _FUTURE = 0.12  # of the events, for `soon`
 _AT_RANDOM = 0.15  # of a user's items, for `any`
 # Each aim takes users until it has enough held-out events, or histories that are too long to score quickly.
@@ -49,6 +52,9 @@ class _Split(NamedTuple):
 
 def hold_out(training: Training) -> tuple[Training, dict[Aim, Cases]]:
     """What is left to learn tables from, and the cases of each aim that has any."""
+    if len(training.cells.columns) < _FEWEST_CELLS:
+        return training, {}
+    training = training.thinned(_MOST_EVENTS)
     data = training.interactions
     training = training.of(replace(data, kinds=None).where(counted_events(data)))
     rows = training.events.rows

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from simfuse.arrays.sparse import starts_of
 from simfuse.arrays.top_lists import Lists
 from simfuse.methods.learned_lists.choices import Choices
-from simfuse.methods.learned_lists.scoring import Evidence, contributions, pairs_of
+from simfuse.methods.learned_lists.scoring import Evidence, common_part, pairs_of
 from simfuse.methods.learned_lists.signal_sums import share_sums
 from simfuse.methods.learned_lists.taste import places
 from simfuse.methods.results import Kind, Source, Trace
@@ -78,19 +78,20 @@ def reasons(evidence: list[Evidence], choices: Choices, rows: Positions, items: 
 
 def sources(evidence: list[Evidence], choices: Choices, lists: Lists) -> NDArray[np.uint8]:
     """For each place: the model, or else popularity or a trend where nothing in the history adds to its score."""
-    items = np.where(lists.filled(), lists.items, 0)
+    rows, items = np.arange(len(choices), dtype=np.int32)[:, None], np.where(lists.filled(), lists.items, 0)
     common: dict[Kind, Values] = {}
     total = np.zeros(items.shape, np.float32)
-    for signal, table, terms in evidence:
-        if not signal.terms:
-            part = (
-                terms.weights[:, :1] * table.common[0][items] + terms.weights[:, 1:] * table.common[1][items]
-            )
-            common[signal.kind] = common.get(signal.kind, 0) + part
+    for one in evidence:
+        if not one.signal.terms:
+            part = common_part(one, rows, items)
+            common[one.signal.kind] = common.get(one.signal.kind, 0) + part
             total += part
+    impersonal = total == lists.scores
+    if not impersonal.any():
+        return np.full(items.shape, Source.MODEL, np.uint8)
     trends = _is_trend(common, choices.cells.lengths()[:, None] == 0)
-    impersonal = np.where(trends, np.uint8(Source.TRENDING), np.uint8(Source.POPULAR))
-    return np.where(total == lists.scores, impersonal, np.uint8(Source.MODEL))
+    named = np.where(trends, np.uint8(Source.TRENDING), np.uint8(Source.POPULAR))
+    return np.where(impersonal, named, np.uint8(Source.MODEL))
 
 
 def _is_trend(common: dict[Kind, Values], newcomer: Mask) -> Mask:
@@ -111,7 +112,7 @@ def _parts(evidence: list[Evidence], choices: Choices, rows: Positions, items: P
             place = kinds.index(kind)
             share_sums(one.terms, one.table, pairs, parts.personal[place], parts.lifted, slots)
         else:
-            parts.common[kind] = parts.common.get(kind, 0) + contributions(one, rows, items, width)
+            parts.common[kind] = parts.common.get(kind, 0) + common_part(one, rows, items)
     return parts
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -14,19 +15,23 @@ from simfuse.methods import trends
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_lists import list_trace
 from simfuse.methods.learned_lists.choices import Choices
+from simfuse.methods.learned_lists.held_out import hold_out
 from simfuse.methods.learned_lists.scoring import Evidence, all_scores, evidence_of, pair_scores
 from simfuse.methods.learned_lists.signal_sums import SignalTable
-from simfuse.methods.learned_lists.signal_weights import learn_weights, rows_of, without_times
-from simfuse.methods.learned_lists.signals import SIGNALS, joint_weights, together
+from simfuse.methods.learned_lists.signal_weights import Weights, learn_weights, without_times
+from simfuse.methods.learned_lists.signals import SIGNALS, joint_weights
+from simfuse.methods.learned_lists.signals.together import most_links
 from simfuse.methods.learned_lists.tables import with_chances
 from simfuse.methods.learned_lists.taste import learn_scale
 from simfuse.methods.learned_lists.training import SAMPLED_EVENTS, Training
 from simfuse.methods.results import Kind, Trace
-from simfuse.runtime.executor import blocks_by_cost, map_blocks
+from simfuse.runtime.executor import blocks_by_cost, map_blocks, together
 from simfuse.runtime.jit import Floats, Mask, Positions
 
 Result = TypeVar("Result")
 
+_NEGLIGIBLE_SHARE = 0.01  # where no more of the cells are held out, the tables are not learned again
+_BOTH_AT_ONCE = 3_000_000  # cells; on more, the memory matters more than the time
 _SCORED_AT_ONCE = 50_000  # pairs, and items of their histories
 _EXPLAINED_AT_ONCE = 1_000_000  # pairs times the items of their histories
 _TABLES, _TABLES_WITH_TIMES = 3, 7  # between items
@@ -54,7 +59,7 @@ def learn(ratings: Ratings, half_life: float | None) -> Learned:
     scale["moments"] = trends.moments_of(ratings)
     training = Training(scale, ratings.interactions, ratings.users.hashes, ratings.items.hashes)
     scale["pause_steps"] = training.pause_steps() if ratings.schema.dated and scale["timed"] else 0
-    weights = learn_weights(SIGNALS, training)
+    weights, training = _weights_and_tables(training)
     if not scale["timed"]:
         weights = without_times(SIGNALS, weights["any"])
     tables = {}
@@ -70,17 +75,34 @@ def learn(ratings: Ratings, half_life: float | None) -> Learned:
     return {"scale": scale, "tables": tables, "weights": weights}
 
 
+def _weights_and_tables(training: Training) -> tuple[dict[Aim, Weights], Training]:
+    """The weights, and the data to take the tables from, which may already hold them."""
+    rest, cases = hold_out(training)
+    weigh, cells = partial(learn_weights, SIGNALS, rest, cases), len(training.cells.columns)
+    if not training.scale["timed"] and len(rest.cells.columns) >= (1 - _NEGLIGIBLE_SHARE) * cells:
+        return weigh(), rest
+    if cells <= _BOTH_AT_ONCE:
+        return together(weigh, partial(_with_tables, training))
+    return weigh(), training
+
+
+def _with_tables(training: Training) -> Training:
+    for signal in SIGNALS:
+        training.once(signal.table)
+    return training
+
+
 def memory(ratings: Ratings) -> int:
     """About how many bytes `learn` needs, beyond the ratings."""
     sampled = min(len(ratings.interactions.events.columns), SAMPLED_EVENTS)
     tables = _TABLES if ratings.interactions.times is None else _TABLES_WITH_TIMES
-    links = together.most_links(ratings.cells.column_counts(), tables)
+    links = most_links(ratings.cells.column_counts(), tables)
+    sets_of_tables = 2 if len(ratings) <= _BOTH_AT_ONCE else 1
     return (
         _BYTES_PER_CELL * len(ratings)
         + _BYTES_PER_SAMPLED_EVENT * sampled
         + _BYTES_PER_ITEM * len(ratings.items)
-        + _BYTES_PER_LINK * links
-        + joint_weights.memory(ratings.cells)
+        + sets_of_tables * (_BYTES_PER_LINK * links + joint_weights.memory(ratings.cells))
     )
 
 
@@ -89,7 +111,7 @@ def rank(learned: Learned, histories: Histories, eligible: Eligible, n: int) -> 
     height, width = len(histories), histories.cells.width
     lists = empty_lists(height, n)
     for block, scores in all_scores(evidence, height, width):
-        cut(scores, eligible if len(scores) == height else eligible.take(block), rows_of(lists, block))
+        cut(scores, eligible if len(scores) == height else eligible.take(block), lists.take(block))
     lists.lengths[~_answered(evidence, histories)] = 0
     return lists._replace(sources=list_trace.sources(evidence, choices, lists))
 
@@ -128,9 +150,8 @@ def _fresh_evidence(learned: Learned, histories: Histories) -> tuple[Choices, li
         aim = "any"
     weights, tables = learned["weights"][aim], learned["tables"]
     signals = [signal for signal in SIGNALS if signal.name in weights]
-    choices = Choices(
-        learned["scale"], replace(histories.interactions)
-    )  # a copy, or `_kept` would keep it alive
+    # With a copy of the interactions, or `_kept` would keep them alive.
+    choices = Choices(learned["scale"], replace(histories.interactions))
     if not signals:
         return choices, []
     stacked = np.array([weights[signal.name] for signal in signals])
@@ -176,7 +197,7 @@ def _only(asked: _Asked, block: slice) -> _Asked:
 def _score_block(asked: _Asked, block: slice) -> Floats:
     learned, histories, rows, items = _only(asked, block)
     _, evidence = _evidence(learned, histories)
-    scores = pair_scores(evidence, rows, items, histories.cells.width)
+    scores = pair_scores(evidence, histories.cells, rows, items)
     return np.where(_answered(evidence, histories)[rows], scores, np.nan)
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.arrays.sparse import starts_of
+from simfuse.arrays.pairs import values_at
+from simfuse.arrays.sparse import Sparse, starts_of
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.signal_sums import Pairs, Scratch, SignalTable, Terms, curves, sum_terms
 from simfuse.methods.learned_lists.tables import Signal
@@ -40,14 +41,14 @@ def blend(lengths: NDArray[Any]) -> Floats:
 def evidence_of(
     signals: Sequence[Signal], tables: Sequence[SignalTable], weights: Floats, choices: Choices
 ) -> list[Evidence]:
-    """`weights` is signals × LENGTHS × 2. A signal that weighs nothing for these histories is left out."""
+    """`weights` is signals × LENGTHS × 4. A signal that weighs nothing for these histories is left out."""
     blended = np.einsum("hl,slc->shc", blend(choices.lengths), weights).astype(np.float32, order="C")
     cells, evidence = choices.cells, []
     for place in blended.any((1, 2)).nonzero()[0].tolist():
         signal = signals[place]
         if signal.relevance:
-            blended[place] *= signal.relevance(choices)[:, None]
-        values = _NO_VALUES if signal.terms is None else np.asarray(signal.terms(choices), np.float32)
+            blended[place] *= choices.once(signal.relevance)[:, None]
+        values = _NO_VALUES if signal.terms is None else np.asarray(choices.once(signal.terms), np.float32)
         evidence.append(
             Evidence(signal, tables[place], Terms(cells.starts, cells.columns, values, blended[place]))
         )
@@ -55,10 +56,12 @@ def evidence_of(
 
 
 def all_scores(evidence: list[Evidence], height: int, width: int) -> Iterator[tuple[slice, Values]]:
-    """Every item's score, for a few histories at a time."""
-    scratch = _scratch(width)
-    for block in blocks_of(height, max(1, _SCORES_AT_ONCE // width)):
-        scores = np.zeros((block.stop - block.start, width), np.float32)
+    """Every item's score, for a few histories at a time. Each block overwrites the one before."""
+    scratch, at_once = _scratch(width), max(1, _SCORES_AT_ONCE // width)
+    room = np.empty((min(at_once, height), width), np.float32)
+    for block in blocks_of(height, at_once):
+        scores = room[: block.stop - block.start]
+        scores.fill(0)
         for _, table, terms in evidence:
             if len(scores) < height:
                 terms = Terms(terms.starts[block.start :], terms.items, terms.values, terms.weights[block])
@@ -66,18 +69,26 @@ def all_scores(evidence: list[Evidence], height: int, width: int) -> Iterator[tu
         yield block, scores
 
 
-def pair_scores(evidence: list[Evidence], rows: Positions, items: Positions, width: int) -> Values:
+def pair_scores(evidence: list[Evidence], cells: Sparse, rows: Positions, items: Positions) -> Values:
     """Exactly what `all_scores` has for these pairs."""
+    had = (
+        values_at(
+            cells.with_values(np.ones(len(cells.columns))), rows, np.require(items, np.int32, ["C", "W"])
+        )
+        == 1
+    )
     scores = np.zeros(len(rows), np.float32)
     for one in evidence:
-        scores += contributions(one, rows, items, width)
+        weights = one.terms.weights[rows].T
+        weighed = np.where(had, weights[2:], weights[:2]) * pair_curves(one, rows, items, cells.width)
+        scores += weighed[0] + weighed[1]
     return scores
 
 
-def contributions(one: Evidence, rows: Positions, items: Positions, width: int) -> Values:
-    """What one signal adds to each pair's score."""
-    weighed = one.terms.weights[rows].T * pair_curves(one, rows, items, width)
-    return np.asarray(weighed[0] + weighed[1])
+def common_part(one: Evidence, rows: Positions, items: Positions) -> Values:
+    """What a signal that is the same for everyone adds to each pair's score."""
+    weights, both = one.terms.weights, one.table.common
+    return np.asarray(weights[:, 0][rows] * both[0][items] + weights[:, 1][rows] * both[1][items])
 
 
 def pair_curves(one: Evidence, rows: Positions, items: Positions, width: int) -> Values:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.arrays.sparse import Sparse, span
+from simfuse.arrays.vectors import prefetch
 from simfuse.runtime.jit import Indices, Mask, Offsets, Positions, Values, kernel
 from simfuse.runtime.scratch import helper
 
@@ -18,6 +19,7 @@ STEEP = np.float32(8)
 LEAST_LIFT = np.float32(1.25)  # times the link that popularity alone would give
 
 _SWEPT_PER_LISTED = 4  # items swept in the time that one is listed
+_UNLISTED = -1  # so many items were touched that all are swept
 _ONE = np.float32(1)
 _ROOT_HALF_BITS, _FRACTION_BITS = np.int32(0x3F3504F3), 23
 _LOG_2 = np.float32(0.69314718)
@@ -45,7 +47,7 @@ class Terms(NamedTuple):
     starts: Offsets
     items: Indices
     values: Values
-    weights: Values  # a and b
+    weights: Values  # a and b for a new item, and then for one of the history's own
 
 
 class Pairs(NamedTuple):
@@ -58,7 +60,7 @@ class Pairs(NamedTuple):
 class Scratch(NamedTuple):
     """Each has a place for every item."""
 
-    sums: Values  # zeros, before and after
+    totals: Values  # zeros, before and after
     touched: Indices
     found: Values
 
@@ -68,42 +70,59 @@ def sum_terms(
     terms: Terms, table: SignalTable, scores: Values, pairs: Pairs, sums: Values, scratch: Scratch
 ) -> None:
     """Add the signal to `scores`, a histories × items table. If that has no rows, set `sums` for the pairs."""
-    unit, found = np.float32(table.unit), scratch.found
+    unit, (totals, touched, found) = np.float32(table.unit), scratch
     for row in range(len(terms.weights)):
-        a, b = terms.weights[row, 0], terms.weights[row, 1]
-        if a == 0 and b == 0:
+        a, b, had_a, had_b = _weights(terms, row)
+        if a == b == had_a == had_b == 0:
             continue
         if len(table.common):
             for item in range(scores.shape[1]):
                 scores[row, item] += a * table.common[0, item] + b * table.common[1, item]
             continue
         if len(table.dense):
-            items = table.dense_items[: _sum_dense(terms, row, table, found)]
+            count = _sum_dense(terms, row, table, scratch)
         else:
-            items = scratch.touched[: _sum_links(terms, row, table, scratch)]
-        if len(scores):
-            for place in range(len(items)):
-                found[place] = _gain(found[place] * unit, a, b)
-            for place in range(len(items)):
-                scores[row, items[place]] += found[place]
+            count = _sum_links(terms, row, table.links, scratch)
+        if len(scores) == 0:
+            for pair in span(pairs.starts, row):
+                sums[pair] = totals[pairs.items[pair]] * unit
+        elif a != had_a or b != had_b:
+            for entry in span(terms.starts, row):
+                scores[row, terms.items[entry]] += _gain(totals[terms.items[entry]] * unit, had_a, had_b)
+                totals[terms.items[entry]] = 0
+        if count == _UNLISTED:
+            for item in range(scores.shape[1]):
+                scores[row, item] += _gain(totals[item] * unit, a, b)
+            for item in range(len(totals)):
+                totals[item] = 0
             continue
-        for place in range(len(items)):
-            scratch.sums[items[place]] += found[place]
-        for pair in span(pairs.starts, row):
-            sums[pair] = scratch.sums[pairs.items[pair]] * unit
-        for item in items:
-            scratch.sums[item] = 0
+        for place in range(count):
+            found[place] = totals[touched[place]] * unit
+            totals[touched[place]] = 0
+        if len(scores):
+            for place in range(count):
+                found[place] = _gain(found[place], a, b)
+            for place in range(count):
+                scores[row, touched[place]] += found[place]
 
 
 @helper
-def _sum_links(terms: Terms, row: int, table: SignalTable, scratch: Scratch) -> int:
-    """Put some items in `scratch.touched`, and their sums in `scratch.found`. Returns how many."""
-    links, (sums, touched, found) = table.links, scratch
+def _weights(terms: Terms, row: int) -> tuple[Any, Any, Any, Any]:
+    return terms.weights[row, 0], terms.weights[row, 1], terms.weights[row, 2], terms.weights[row, 3]
+
+
+@helper
+def _sum_links(terms: Terms, row: int, links: Sparse, scratch: Scratch) -> int:
+    """Add one history's terms to `scratch.totals`. Returns how many items it lists as touched, or `_UNLISTED`."""
+    totals, touched, _ = scratch
     work = 0
     for entry in span(terms.starts, row):
         if terms.values[entry] != 0:
-            work += links.starts[terms.items[entry] + 1] - links.starts[terms.items[entry]]
-    listed = work * _SWEPT_PER_LISTED < len(sums)
+            first = links.starts[terms.items[entry]]
+            work += links.starts[terms.items[entry] + 1] - first
+            prefetch(links.columns, first)
+            prefetch(links.values, first)
+    listed = work * _SWEPT_PER_LISTED < len(totals)
     count = np.uint64(0)
     for entry in span(terms.starts, row):
         term = terms.values[entry]
@@ -113,25 +132,18 @@ def _sum_links(terms: Terms, row: int, table: SignalTable, scratch: Scratch) -> 
             for link in span(links.starts, terms.items[entry]):
                 item = links.columns[link]
                 touched[count] = item  # it stays only if the item is new, which spares a branch
-                count += np.uint64(sums[item] == 0)
-                sums[item] += term * links.values[link]
+                count += np.uint64(totals[item] == 0)
+                totals[item] += term * links.values[link]
         else:
             for link in span(links.starts, terms.items[entry]):
-                sums[links.columns[link]] += term * links.values[link]
-    if not listed:
-        for place in range(len(sums)):
-            touched[count] = place
-            count += np.uint64(sums[place] != 0)
-    for place in range(count):
-        found[place] = sums[touched[place]]
-        sums[touched[place]] = 0
-    return int(np.int64(count))
+                totals[links.columns[link]] += term * links.values[link]
+    return int(np.int64(count)) if listed else _UNLISTED
 
 
 @helper
-def _sum_dense(terms: Terms, row: int, table: SignalTable, found: Values) -> int:
-    """Put the sums of the head's items in `found`. Returns how many there are."""
-    size, used = len(table.dense_items), False
+def _sum_dense(terms: Terms, row: int, table: SignalTable, scratch: Scratch) -> int:
+    """The same through a dense table."""
+    (totals, touched, found), size, used = scratch, len(table.dense_items), False
     for place in range(size):
         found[place] = 0
     for entry in span(terms.starts, row):
@@ -141,7 +153,12 @@ def _sum_dense(terms: Terms, row: int, table: SignalTable, found: Values) -> int
             links = table.dense[dense_row]
             for place in range(size):
                 found[place] += term * np.float32(links[place])
-    return size if used else 0
+    if not used:
+        return 0
+    for place in range(size):
+        touched[place] = table.dense_items[place]
+        totals[touched[place]] = found[place]
+    return size if size * _SWEPT_PER_LISTED < len(totals) else _UNLISTED
 
 
 @kernel
@@ -156,20 +173,23 @@ def share_sums(
     for row in range(len(terms.weights)):
         items = pairs.items[pairs.starts[row] : pairs.starts[row + 1]]
         start, length = terms.starts[row], terms.starts[row + 1] - terms.starts[row]
-        a, b = terms.weights[row, 0], terms.weights[row, 1]
-        if a != 0 or b != 0:
+        a, b, had_a, had_b = _weights(terms, row)
+        if not a == b == had_a == had_b == 0:
             links = np.zeros((len(items), length), np.float32)
             for place in range(len(items)):
                 slots[items[place]] = place + 1
             _find_links(terms, row, table, items, slots, links)
             for place, item in enumerate(items):
                 own_links = links[slots[item] - 1]  # an item that is asked about twice has one slot
-                total = np.float32(0)
+                total, had = np.float32(0), False
                 for at in range(length):
                     total += terms.values[start + at] * own_links[at]
+                    had |= terms.items[start + at] == item
                 if total == 0:
                     continue
-                factor = _gain(total * np.float32(table.unit), a, b) / total
+                factor = (
+                    _gain(total * np.float32(table.unit), had_a if had else a, had_b if had else b) / total
+                )
                 for at in range(length):
                     part = factor * terms.values[start + at] * own_links[at]
                     parts[first + place * length + at] += part

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Signal:
     learned: bool = True  # if not, it keeps the usual weights, since it is not about what people choose
     relevance: Callable[[Choices], Floats] | None = None  # for each person, a factor on its weights
 
-    @property
+    @cached_property
     def table_name(self) -> str:
         return f"{self.table.__module__.rpartition('.')[2]}.{self.table.__name__}"
 

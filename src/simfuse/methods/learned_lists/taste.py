@@ -5,21 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from simfuse.arrays.cell_weights import pool
-from simfuse.arrays.sparse import Sparse
+from simfuse.arrays.sparse import Sparse, span
 from simfuse.data.interactions import Interactions
 from simfuse.data.ratings import Ratings
 from simfuse.methods import fading
 from simfuse.methods.base import Learned
-from simfuse.runtime.jit import Values
+from simfuse.runtime.jit import Values, kernel
 
 _LIKING_SLOPE = 1.5  # the weight gained from the bottom of the scale to the top
 _LEAST_LIKING = 0.1  # even a bad rating shows what a person chooses
 _MOST_LIKING = 2.5  # on clicks, however strong
 _MEAN_DAMPING = 5  # ratings
 _DISLIKED_BELOW, _HATED_BELOW = 0.45, 0.125  # places on the scale, from 0 to 1
-_LOWEST_SHARE_OF_TOP = (
-    0.2  # a scale reaches down this far at least: among fours and fives, four is no dislike
-)
+# A scale reaches down this far at least: among fours and fives, four is no dislike.
+_LOWEST_SHARE_OF_TOP = 0.2
+_NONE = np.empty(0, np.float32)
 
 
 class Taste(NamedTuple):
@@ -28,7 +28,8 @@ class Taste(NamedTuple):
     fade: Values  # 1 without a half-life
     liking: Values  # about 1 for an ordinary cell
     dislike: Values  # from 0 to 1, and above 0 for every low rating
-    strength: Values  # how many ordinary events the cell holds; 1 on ratings
+    strength: Values  # on clicks: how many ordinary events the cell holds
+    height: Values  # on ratings: how far above the person's mean, as a share of the scale; 0 if it is unrated
 
 
 def learn_scale(ratings: Ratings, half_life: float | None) -> Learned:
@@ -46,9 +47,8 @@ def learn_scale(ratings: Ratings, half_life: float | None) -> Learned:
     mean = (float(values.mean(dtype=np.float64)) - bottom) / (top - bottom)
     scale = clock | {"bottom": bottom, "range": top - bottom, "mean": mean}
     cells = ratings.cells
-    item_heights = cells.with_values(heights(scale, cells)).column_sums() / (
-        cells.column_counts() + _MEAN_DAMPING
-    )
+    heights = cells.with_values(taste_of(scale, ratings.interactions).height)
+    item_heights = heights.column_sums() / (cells.column_counts() + _MEAN_DAMPING)
     low_share = float(np.mean(values < bottom + _DISLIKED_BELOW * (top - bottom)))
     return scale | {"item_heights": item_heights.astype(np.float32), "low_share": low_share}
 
@@ -57,29 +57,36 @@ def taste_of(scale: Learned, interactions: Interactions) -> Taste:
     cells = interactions.cells
     fade = fading.cell_fading(scale, interactions, cells)
     if interactions.explicit:
-        dislike = (_DISLIKED_BELOW - places(scale, cells)) / (_DISLIKED_BELOW - _HATED_BELOW)
-        dislike = np.minimum(np.fmax(dislike, 0), 1)  # fmax makes 0 of an unrated cell's NaN
-        liking = (1 + _LIKING_SLOPE * heights(scale, cells)) * (1 - dislike)
-        return Taste(fade, np.maximum(liking, _LEAST_LIKING), dislike, np.ones_like(fade))
+        taste = Taste(fade, np.empty_like(fade), np.empty_like(fade), _NONE, np.empty_like(fade))
+        _read_ratings(cells, scale["bottom"], scale["range"], scale["mean"], taste)
+        return taste
     # An event is worth from 0.5 to 3 ordinary ones, however small or large it is.
     sizes = interactions.events.values
     worth = np.where(sizes > 0, 3 - 10 / (np.abs(sizes) / scale["ordinary"] + 4), 0)
     worth *= fading.event_fading(scale, interactions)
     strength = pool(interactions.events, worth, cells, True) / fade
     liking = _MOST_LIKING * strength / (strength + _MOST_LIKING - 1)
-    return Taste(fade, liking, np.zeros(len(fade), np.float32), strength)
+    return Taste(fade, liking, np.zeros(len(fade), np.float32), strength, _NONE)
 
 
-def heights(scale: Learned, cells: Sparse) -> Values:
-    """How far each rating is above the person's mean, as a share of the scale. An unrated cell has 0."""
-    above = places(scale, cells) - scale["mean"]
-    unrated = np.isnan(above)
-    above[unrated] = 0
-    lengths = cells.lengths()
-    means = cells.with_values(above).row_means() * lengths / (lengths + _MEAN_DAMPING)
-    above -= means.astype(np.float32).repeat(lengths)
-    above[unrated] = 0
-    return np.asarray(above)
+@kernel
+def _read_ratings(cells: Sparse, bottom: float, extent: float, mean: float, taste: Taste) -> None:
+    """A kernel, since for one history the calls to NumPy would cost more than the list."""
+    for row in range(len(cells.starts) - 1):
+        total = 0.0
+        for cell in span(cells.starts, row):
+            taste.height[cell] = taste.dislike[cell] = 0
+            if not np.isnan(cells.values[cell]):
+                place = min(max((cells.values[cell] - bottom) / extent, 0.0), 1.0)
+                dislike = (_DISLIKED_BELOW - place) / (_DISLIKED_BELOW - _HATED_BELOW)
+                taste.height[cell], taste.dislike[cell] = place - mean, min(max(dislike, 0.0), 1.0)
+                total += place - mean
+        own_mean = total / (cells.starts[row + 1] - cells.starts[row] + _MEAN_DAMPING)
+        for cell in span(cells.starts, row):
+            if not np.isnan(cells.values[cell]):
+                taste.height[cell] -= own_mean
+            liking = (1 + _LIKING_SLOPE * taste.height[cell]) * (1 - taste.dislike[cell])
+            taste.liking[cell] = max(liking, _LEAST_LIKING)
 
 
 def places(scale: Learned, cells: Sparse) -> Values:

@@ -1,12 +1,12 @@
-"""The training data as the signals see it. Samples are drawn by id, so that other ids never shift them."""
+"""The training data as the signals see it."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfuse.arrays.draws import Hashes, pair_hashes, uniform
 from simfuse.arrays.sparse import Sparse, starts_of
 from simfuse.data.interactions import Interactions
 from simfuse.methods.base import Learned
@@ -14,15 +14,11 @@ from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.taste import taste_of
 from simfuse.runtime.jit import Floats
 
-Hashes = NDArray[np.uint64]
-Result = TypeVar("Result")
-
 SAMPLED_EVENTS = 10_000_000
 
 _AMPLE_CELLS = 50_000
 _LEAST_TRUST = 0.02
 _PAUSE_STEPS, _MOST_PAUSES = 3, 0.8
-_ODD_MULTIPLIER, _HALF_THE_BITS = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 class Training(Choices):
@@ -31,18 +27,10 @@ class Training(Choices):
     def __init__(self, scale: Learned, interactions: Interactions, users: Hashes, items: Hashes) -> None:
         super().__init__(scale, interactions)
         self.user_hashes, self.item_hashes = users, items
-        self._results: dict[Any, Any] = {}
 
     def of(self, interactions: Interactions) -> "Training":
         """Other events of the same users and items."""
         return Training(self.scale, interactions, self.user_hashes, self.item_hashes)
-
-    def once(self, learn: Callable[["Training"], Result]) -> Result:
-        """`learn(self)`, worked out once however many signals need it."""
-        if learn not in self._results:
-            self._results[learn] = learn(self)
-        result: Result = self._results[learn]
-        return result
 
     @property
     def is_ample(self) -> bool:
@@ -97,16 +85,7 @@ class Training(Choices):
 
     def pair_draws(self, users: NDArray[Any], items: NDArray[Any], purpose: str) -> Floats:
         """`uniform` for pairs."""
-        return uniform(self.user_hashes[users] * _ODD_MULTIPLIER + self.item_hashes[items], purpose)
-
-
-def uniform(hashes: Hashes, purpose: str) -> Floats:
-    """A number from 0 to 1 for each hash, as if at random. Draws for different purposes are unrelated."""
-    bits = hashes ^ np.uint64(int.from_bytes(purpose.encode()[:8]))
-    for _ in range(2):
-        bits *= _ODD_MULTIPLIER
-        bits ^= bits >> _HALF_THE_BITS
-    return np.asarray((bits >> _HALF_THE_BITS).astype(np.uint32) / 2.0**32)
+        return uniform(pair_hashes(self.user_hashes[users], self.item_hashes[items]), purpose)
 
 
 def _sample(training: Training) -> Training:

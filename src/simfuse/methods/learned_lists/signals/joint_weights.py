@@ -19,17 +19,21 @@ from simfuse.runtime.jit import Indices
 
 LARGEST_HEAD = 4096
 
-_HEAD_PER_ROOT_CELL = 6  # so that a small file pays for a small inverse
+# The inverse is cubic, so a smaller file has a smaller head: by the root of its cells, and then more slowly.
+_HEAD_PER_ROOT_CELL, _MIDDLING_HEAD, _CELLS_PER_FURTHER_ITEM = 6, 2500, 2000
 _RAREST_IN_HEAD = 0.2  # of the mean item
 _USER_POWER = 0.3
-_DIAGONAL_RIDGE = 1.5
+# What comes next is a narrower question than what suits someone, and clicks in order answer it with less ridge.
+_DIAGONAL_RIDGE, _DIAGONAL_RIDGE_IN_ORDER = 1.5, 0.7
 _POPULARITY_TILT = 0.2
 _BYTES_PER_LINK = 14
 
 
 def head_size(cells: Sparse) -> int:
     """At most this many of the most popular items get joint weights."""
-    return min(cells.width, LARGEST_HEAD, int(_HEAD_PER_ROOT_CELL * len(cells.values) ** 0.5))
+    count = len(cells.values)
+    affordable = min(int(_HEAD_PER_ROOT_CELL * count**0.5), _MIDDLING_HEAD + count // _CELLS_PER_FURTHER_ITEM)
+    return min(cells.width, LARGEST_HEAD, affordable)
 
 
 def memory(cells: Sparse) -> int:
@@ -45,7 +49,8 @@ def table(training: Training) -> SignalTable | None:
     gram = column_products(_head_columns(training.sample, head), np.ones(len(head)))
     gram /= gram.diagonal().mean() or 1
     diagonal = gram.diagonal().copy()
-    np.fill_diagonal(gram, (1 + _DIAGONAL_RIDGE) * diagonal + 1)
+    in_order = training.scale["timed"] and not training.interactions.explicit
+    np.fill_diagonal(gram, (1 + (_DIAGONAL_RIDGE_IN_ORDER if in_order else _DIAGONAL_RIDGE)) * diagonal + 1)
     factor, _ = lapack.spotrf(gram.T, overwrite_a=True)
     half = lapack.spotri(factor, overwrite_c=True)[0].T
     pivots = half.diagonal() * np.maximum(diagonal, _RAREST_IN_HEAD) ** _POPULARITY_TILT
@@ -83,4 +88,5 @@ SIGNALS = [
     Signal("joint", Kind.JOINT, table, attrgetter("whole")),
     Signal("joint, lately", Kind.JOINT, table, attrgetter("lately"), TIMED_AIMS, usual=(0.1, 0.1)),
     Signal("joint, recent", Kind.JOINT, table, attrgetter("recent"), TIMED_AIMS, usual=(0.1, 0.1)),
+    Signal("joint, latest", Kind.JOINT, table, attrgetter("latest"), ("next",), usual=(0.03, 0.03)),
 ]

@@ -11,7 +11,6 @@ from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items, for_everyone
-from simfuse.methods.learned_lists.taste import heights
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats, Values
@@ -68,7 +67,7 @@ def harshness(choices: Choices) -> Floats:
 
 def _residuals(choices: Choices) -> Values:
     cells = choices.cells
-    residuals = heights(choices.scale, cells) - choices.scale["item_heights"][cells.columns]
+    residuals = choices.taste.height - choices.scale["item_heights"][cells.columns]
     return np.where(np.isnan(cells.values), 0, residuals)
 
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from simfuse.arrays import sparse
+from simfuse.arrays.draws import Hashes, uniform
 from simfuse.arrays.product import Formula, Product, Side, top_products
 from simfuse.arrays.sparse import Sparse
 from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.tables import TIMED_AIMS, Signal, between_items
-from simfuse.methods.learned_lists.training import Hashes, Training, uniform
+from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
 from simfuse.runtime.jit import Floats, Mask, Offsets
 
@@ -23,6 +24,7 @@ ITEMS_OF_A_USER, USERS_OF_AN_ITEM = 1000, 500
 ITEM_DAMPING = 2  # users; a rare item is no perfect match for anything
 
 _LINKS, _LINKS_OF_RARE, _RARE = 200, 30, 2  # an item with up to _RARE users keeps fewer links
+_LINKS_IN_ALL, _FEWEST_LINKS = 10_000_000, 100
 _LONG_TAIL = 50_000  # rare items
 _TIE_BREAK = 1e-4
 _WELL_KNOWN, _LONE_CHOICE = 5, 0.5  # users, and a share
@@ -46,9 +48,8 @@ def cosine_if_ample(training: Training) -> SignalTable | None:
 
 
 def conditional(training: Training) -> SignalTable | None:
-    return between_items(
-        links_of(training, training.once(user_sides), Powers(source=0.8, target=0.2, user=0.8))
-    )
+    powers = Powers(source=0.8, target=0.2, user=0.8)
+    return between_items(links_of(training, training.once(user_sides), powers))
 
 
 class SampledSides(NamedTuple):
@@ -117,7 +118,7 @@ def best_links(
     if not right.scale.all():
         right = Side(right.matrix.where((right.scale != 0)[right.matrix.columns]), right.scale)
     rare = training.once(_user_counts) <= _RARE
-    of_common = _links_from(np.flatnonzero(~rare), left, right, most)
+    of_common = _links_from(np.flatnonzero(~rare), left, right, min(most, _links_each(int((~rare).sum()))))
     if not rare.any() or (long_tail(training).any() and not of_rare):
         return of_common
     of_tail = _links_from(np.flatnonzero(rare), left, right, _LINKS_OF_RARE)
@@ -127,6 +128,11 @@ def best_links(
     for part, entries in (of_common, ~in_tail), (of_tail, in_tail):
         links.columns[entries], links.values[entries] = part.columns, part.values
     return links
+
+
+def _links_each(common_items: int) -> int:
+    """In a very large catalogue, more links would cost every list much and add little."""
+    return int(np.clip(_LINKS_IN_ALL // max(common_items, 1), _FEWEST_LINKS, _LINKS))
 
 
 def long_tail(training: Training) -> Mask:
@@ -150,7 +156,10 @@ def most_links(user_counts: Offsets, tables: int) -> int:
     """At most how many links this many tables hold."""
     items, rare = len(user_counts), int(np.count_nonzero(user_counts <= _RARE))
     tables_of_rare = tables if rare <= _LONG_TAIL else tables // 2 + 1  # some leave a long tail out
-    return tables * (items - rare) * min(_LINKS, items) + tables_of_rare * rare * _LINKS_OF_RARE
+    return (
+        tables * (items - rare) * min(_links_each(items - rare), items)
+        + tables_of_rare * rare * _LINKS_OF_RARE
+    )
 
 
 def strongest_links(links: Sparse, most: int | Offsets) -> Sparse:
