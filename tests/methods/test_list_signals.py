@@ -14,6 +14,7 @@ from simfuse.arrays.sparse import empty
 from simfuse.arrays.top_lists import Eligible
 from simfuse.data.ratings import Ratings
 from simfuse.methods.learned_lists import ranking
+from simfuse.methods.learned_lists import training as training_module
 from simfuse.methods.learned_lists.signal_sums import curves
 from simfuse.methods.learned_lists.signals import SIGNALS, closest, together
 from simfuse.methods.learned_lists.tables import Signal, between_items
@@ -197,6 +198,14 @@ def training_of(users):
     ratings = sf.read(frame(users))
     scale = ranking.learn(ratings, None)["scale"]
     return Training(scale, ratings.interactions, ratings.users.hashes, ratings.items.hashes)
+
+
+def test_what_precedes_an_item_is_what_it_follows(monkeypatch):
+    monkeypatch.setattr(training_module, "_AMPLE_CELLS", 0)
+    tables = ranking.learn(sf.read(dated(courses())), None)["tables"]
+    before, later = (tables[name]["links"].dense(0) for name in ("precedes.table", "follows.later"))
+    assert ((before > 0) == (later.T > 0)).all()
+    assert before[10].argmax() == 9
 
 
 def test_a_bestseller_keeps_only_its_strongest_relatives():

@@ -34,7 +34,7 @@ _NEGLIGIBLE_SHARE = 0.01  # where no more of the cells are held out, the tables 
 _BOTH_AT_ONCE = 3_000_000  # cells; on more, the memory matters more than the time
 _SCORED_AT_ONCE = 50_000  # pairs, and items of their histories
 _EXPLAINED_AT_ONCE = 1_000_000  # pairs times the items of their histories
-_TABLES, _TABLES_WITH_TIMES = 3, 7  # between items
+_TABLES, _TABLES_WITH_TIMES = 3, 8  # between items
 # What `learn` needs, as measured on simulated data.
 _BYTES_PER_CELL, _BYTES_PER_SAMPLED_EVENT, _BYTES_PER_ITEM, _BYTES_PER_LINK = 20, 150, 150, 8
 

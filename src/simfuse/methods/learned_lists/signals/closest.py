@@ -9,14 +9,13 @@ import numpy as np
 
 from simfuse.arrays import sparse
 from simfuse.arrays.repeats import merge
-from simfuse.arrays.sparse import Sparse
 from simfuse.methods.learned_lists.choices import Choices
 from simfuse.methods.learned_lists.signal_sums import SignalTable
 from simfuse.methods.learned_lists.signals import together
 from simfuse.methods.learned_lists.tables import Signal, between_items
 from simfuse.methods.learned_lists.training import Training
 from simfuse.methods.results import Kind
-from simfuse.runtime.jit import Floats, Indices
+from simfuse.runtime.jit import Floats
 
 _CLOSEST = 8  # items
 _MOST_LINKS_BACK = 24
@@ -34,18 +33,11 @@ def table(training: Training) -> SignalTable | None:
     nearest = together.strongest_links(neighbours.links, most)
     rows, width = nearest.rows(), nearest.width
     closeness = (nearest.values / nearest.values[nearest.starts[rows]]) ** _CLOSENESS_POWER
-    back = _strongest_to_each(nearest)
+    # A bestseller is the nearest of thousands, which are hardly its relatives.
+    back = together.strongest_to_each(nearest, _MOST_LINKS_BACK)
     sources, targets = np.append(rows, nearest.columns[back]), np.append(nearest.columns, rows[back])
     links, _ = sparse.from_entries(sources, targets, np.append(closeness, closeness[back]), width, width)
     return between_items(merge(links, None, add_up=True), unit=1.0)
-
-
-def _strongest_to_each(nearest: Sparse) -> Indices:
-    """Some of the entries. A bestseller is the nearest of thousands, which are hardly its relatives."""
-    by_strength = np.argsort(-nearest.values)
-    starts, order = sparse.group(nearest.columns[by_strength], nearest.width)
-    places = np.arange(len(order)) - starts[:-1].repeat(np.diff(starts))
-    return np.asarray(by_strength[order[places < _MOST_LINKS_BACK]], np.uint32)
 
 
 def dislikes(choices: Choices) -> Floats:

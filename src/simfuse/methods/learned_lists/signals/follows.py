@@ -21,7 +21,7 @@ _LINKS = 100
 # What a pair adds when it is 1, 2, 3… steps apart.
 _CLOSELY = 0.5 ** np.arange(6, dtype=np.float32)
 _LATER = np.arange(2, _WINDOW + 2, dtype=np.float32) ** -0.7
-_SOURCE_POWER, _TARGET_POWER, _USER_POWER = 0.6, 0.4, 0.1
+SOURCE_POWER, TARGET_POWER, _USER_POWER = 0.6, 0.4, 0.1
 _EVENTS_PER_BLOCK = 100_000
 
 
@@ -60,7 +60,7 @@ def _sequences(training: Training) -> _Sequences:
     timeline, steps = training.timeline, training.events.steps
     user_scale = (np.maximum(training.cells.lengths(), 1) ** -_USER_POWER).repeat(steps)
     by_item = timeline.transposed()
-    source_scale = (timeline.column_sums() + together.ITEM_DAMPING) ** -_SOURCE_POWER
+    source_scale = (timeline.column_sums() + together.ITEM_DAMPING) ** -SOURCE_POWER
     return _Sequences(
         timeline,
         by_item.with_values(
@@ -68,7 +68,7 @@ def _sequences(training: Training) -> _Sequences:
         ),
         training.positions.repeat(timeline.lengths()).astype(np.uint32),
         (steps.cumsum() - 1).repeat(steps).astype(np.uint32),
-        together.target_scale(training, _TARGET_POWER).astype(np.float32),
+        together.target_scale(training, TARGET_POWER).astype(np.float32),
     )
 
 

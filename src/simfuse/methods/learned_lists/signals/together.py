@@ -170,6 +170,15 @@ def strongest_links(links: Sparse, most: int | Offsets) -> Sparse:
     return Sparse(starts, links.columns[entries], links.values[entries], links.width)
 
 
+def strongest_to_each(links: Sparse, most: int) -> Mask:
+    """Marks the strongest entries of each column."""
+    by_strength = np.argsort(-links.values)
+    starts, order = sparse.group(links.columns[by_strength], links.width)
+    kept = np.empty(len(order), bool)
+    kept[by_strength[order]] = np.arange(len(order)) - starts[:-1].repeat(np.diff(starts)) < most
+    return kept
+
+
 def user_sides(training: Training) -> SampledSides:
     return sides_of(training, training.chosen, training.user_hashes)
 
