@@ -38,7 +38,9 @@ def agreement(training: Training) -> SignalTable | None:
         return None
     sample = training.sample
     cells = sample.cells
-    residuals = _residuals(sample) * np.maximum(cells.lengths(), 1).repeat(cells.lengths()) ** -0.25
+    # Of the same events, so that their taste, four numbers for each cell, is not kept.
+    residuals = _residuals(sample.of(sample.interactions))
+    residuals = residuals * np.maximum(cells.lengths(), 1).repeat(cells.lengths()) ** -0.25
     squares = cells.with_values(residuals**2)
     if not squares.values.any():
         return None
