@@ -1,4 +1,5 @@
-FROM python:3.12-slim
+# CleverCSV has no wheel for Python 3.15, and this image has no compiler.
+FROM python:3.14-slim
 
 COPY pyproject.toml README.md /source/
 COPY src /source/src

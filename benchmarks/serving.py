@@ -12,7 +12,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+import httpx2
 
 import simfuse as sf
 from benchmarks.markdown import print_tables
@@ -66,7 +66,7 @@ def lenskit(data):
 
 
 def measured(name, url, baseline=None):
-    listed = httpx.get(f"{url}/recommend?user=1", timeout=PATIENCE, trust_env=False).json()["items"]
+    listed = httpx2.get(f"{url}/recommend?user=1", timeout=PATIENCE, trust_env=False).json()["items"]
     assert len(listed) == 10
     most = load(url)["rate"]
     half = load(url, most / 2)

@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 
-import httpx
+import httpx2
 import numpy as np
 import polars as pl
 
@@ -111,7 +111,7 @@ def send_and_kill(server, events, period):
         in_flight = pool.submit(send, server.http, last)
         time.sleep(took / len(batches) * (0.5 + period / PERIODS))
         server.kill()
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             in_flight.result()
     return last, (len(events) - len(last)) / took
 

@@ -1,5 +1,6 @@
 """Runs every `sh` and `python` example of the manual, a page at a time, in a scratch folder."""
 
+import inspect
 import os
 import re
 import shlex
@@ -12,7 +13,9 @@ import pytest
 import typer
 
 import simfuse
+from simfuse.arrays.sparse import Sparse
 from simfuse.cli.main import app
+from simfuse.data.interactions import Histories
 from tests.samples import EXAMPLES
 from tests.serve.harness import Server
 
@@ -78,3 +81,14 @@ def test_the_manual_names_every_command_flag_and_public_name():
         *simfuse.__all__,
     }
     assert sorted(name for name in wanted - {"--n", "--output"} if name not in manual) == []
+
+
+@pytest.mark.parametrize("public", [*(getattr(simfuse, name) for name in simfuse.__all__), Histories, Sparse])
+def test_every_public_call_has_a_signature(public):
+    """`inspect.signature` fails on a type that only the type checker imports, unless it is in quotes."""
+    members = (
+        inspect.getmembers(public, inspect.isfunction) if inspect.isclass(public) else [("call", public)]
+    )
+    for name, call in members:
+        if not name.startswith("_"):
+            assert inspect.signature(call).return_annotation is not inspect.Signature.empty

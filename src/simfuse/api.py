@@ -53,7 +53,7 @@ def fit(
     )
 
 
-def load(path: model_file.FilePath) -> "Model | Matcher":
+def load(path: model_file.FilePath) -> "Model | Matcher":  # noqa: UP037
     """Open the file that `save` or `simfuse fit` wrote. It is mapped, so a large one opens quickly.
 
     A file of an earlier release is upgraded in memory, with a warning, and is left as it is.
@@ -66,7 +66,7 @@ def load(path: model_file.FilePath) -> "Model | Matcher":
     return opened
 
 
-def open_saved(path: model_file.FilePath) -> "Model | Matcher":
+def open_saved(path: model_file.FilePath) -> Model | Matcher:
     """`load`, without the warning."""
     refuse_if_forked()
     tree = model_file.read(path)
@@ -78,7 +78,7 @@ def open_saved(path: model_file.FilePath) -> "Model | Matcher":
     return opened
 
 
-def _matcher_from(tree: model_file.Tree, old: bool) -> "Matcher":
+def _matcher_from(tree: model_file.Tree, old: bool) -> Matcher:
     from simfuse.matching.matcher import Matcher
 
     matcher = Matcher.from_tree(tree)

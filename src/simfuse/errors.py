@@ -5,10 +5,6 @@ from contextlib import contextmanager
 from functools import wraps
 from importlib.util import find_spec
 from inspect import signature
-from typing import ParamSpec, TypeVar
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 _naming_flags = False
 
@@ -44,7 +40,9 @@ def did_you_mean(typed: str, choices: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
-def suggesting_keywords(call: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def suggesting_keywords[**Parameters, Result](
+    call: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Makes a misspelt keyword of a public call an error that names the nearest one."""
     known = signature(call).parameters.keys() - {"self"}
 

@@ -8,6 +8,7 @@ import json
 import lzma
 import uuid
 import zipfile
+from compression import zstd
 from unittest.mock import patch
 
 import numpy as np
@@ -73,6 +74,7 @@ FILES = {
     "gzip": gzip.compress(TEXT.encode()),
     "bzip2": bz2.compress(TEXT.encode()),
     "xz": lzma.compress(TEXT.encode()),
+    "Zstandard": zstd.compress(TEXT.encode()),
     "zip": zipped(ratings=TEXT),
     "Excel": written(FRAME.write_excel),
     "Parquet": written(FRAME.write_parquet),
@@ -223,7 +225,7 @@ ids = st.one_of(
     decimal=st.sampled_from(".,"),
     title=st.booleans(),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-    pack=st.sampled_from([bytes, gzip.compress, bz2.compress]),
+    pack=st.sampled_from([bytes, gzip.compress, bz2.compress, zstd.compress]),
     block=st.sampled_from([301, 1 << 20]),
 )
 def test_random_ratings_in_random_dialects_come_back(

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 
 from simfuse.serve.state.copies import exported
@@ -45,7 +45,7 @@ class Server:
         self.http = self.client(headers={"Authorization": f"Bearer {key}"} if key else {})
 
     def client(self, **options):
-        return httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False, **options)
+        return httpx2.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False, **options)
 
     def health(self):
         return self.http.get("/health").json()
@@ -107,7 +107,7 @@ def survive_kills(state, source, rounds, *arguments):
                 name = f"writer-{writer}-{number}"
                 try:
                     assert http.post("/events", json=batch(name)).status_code == 200
-                except httpx.TransportError:
+                except httpx2.TransportError:
                     in_doubt.append(name)
                     return
                 acknowledged.add(name)

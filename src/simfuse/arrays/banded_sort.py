@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +11,12 @@ from simfuse.arrays import sparse
 from simfuse.arrays.sparse import Sparse
 from simfuse.runtime.jit import Floats, Indices, Offsets, kernel
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
 _BAND_ENTRIES = 1 << 16
 _MOST_BANDS = 512
 _FEW_ENTRIES = 1 << 20
 
 
-def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
+def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
     """For work on shared memory, which `map_blocks` might send to a cluster."""
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, jobs))

@@ -36,7 +36,7 @@ class Side(NamedTuple):
     matrix: Sparse
     scale: Floats  # one for each row on the left, and for each column on the right
 
-    def take(self, rows: slice | NDArray[Any]) -> "Side":
+    def take(self, rows: slice | NDArray[Any]) -> Side:
         """These rows of a left side."""
         return Side(self.matrix.take(rows), self.scale[rows])
 
@@ -59,14 +59,14 @@ class Product(NamedTuple):
     hidden: Positions = np.empty(0, np.int32)
     right_columns: Sparse = _NO_SPARSE  # the right matrix transposed, which panels need
 
-    def take(self, rows: slice | NDArray[Any]) -> "Product":
+    def take(self, rows: slice | NDArray[Any]) -> Product:
         return Product(self.left.take(rows), self.right, self.formula, self.own[rows], *self[4:])
 
     def costs(self) -> Offsets:
         """The multiplications that each row takes."""
         return _costs(self.left.matrix, self.right.matrix.starts)
 
-    def planned(self, other_costs: Any = 0) -> tuple["Product", list[slice]]:
+    def planned(self, other_costs: Any = 0) -> tuple[Product, list[slice]]:
         """The product, made ready for panels if its rows are dense enough to gain, and its blocks."""
         costs, panel = self.costs(), _panel_cost(self.right.matrix)
         if self.formula.kind not in (SCALED, JACCARD) or costs.sum() < panel * max(len(costs) / LANES / 3, 2):

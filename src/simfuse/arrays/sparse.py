@@ -47,7 +47,7 @@ class Sparse(NamedTuple):
         np.divide(self.column_sums(), counts, out=means, where=counts > 0)
         return means
 
-    def with_values(self, values: NDArray[Any]) -> "Sparse":
+    def with_values(self, values: NDArray[Any]) -> Sparse:
         return Sparse(self.starts, self.columns, np.ascontiguousarray(values, np.float32), self.width)
 
     @overload
@@ -66,12 +66,12 @@ class Sparse(NamedTuple):
         starts = starts_of(lengths)
         return starts, np.arange(starts[-1]) + np.repeat(first - starts[:-1], lengths)
 
-    def take(self, rows: slice | NDArray[Any]) -> "Sparse":
+    def take(self, rows: slice | NDArray[Any]) -> Sparse:
         """These rows, in this order. A slice copies nothing."""
         starts, entries = self.entries(rows)
         return Sparse(starts, self.columns[entries], self.values[entries], self.width)
 
-    def where(self, keep: Mask) -> "Sparse":
+    def where(self, keep: Mask) -> Sparse:
         """Only the marked entries."""
         if keep.all():
             return self
@@ -79,7 +79,7 @@ class Sparse(NamedTuple):
         columns, values = np.empty(size + 1, np.uint32), np.empty(size + 1, np.float32)
         return Sparse(_compress(self, keep, columns, values), columns[:size], values[:size], self.width)
 
-    def transposed(self) -> "Sparse":
+    def transposed(self) -> Sparse:
         flipped = Sparse(
             starts_of(self.column_counts()),
             np.empty_like(self.columns),
@@ -89,7 +89,7 @@ class Sparse(NamedTuple):
         _transpose(self, flipped, flipped.starts.copy())
         return flipped
 
-    def to_scipy(self) -> "csr_array":
+    def to_scipy(self) -> "csr_array":  # noqa: UP037
         """The same matrix for SciPy. It shares the values, so copy it before you change it."""
         from scipy.sparse import csr_array
 

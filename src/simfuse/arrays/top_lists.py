@@ -17,7 +17,7 @@ class Eligible(NamedTuple):
     allowed: Mask
     banned: Sparse
 
-    def take(self, rows: slice) -> "Eligible":
+    def take(self, rows: slice) -> Eligible:
         return Eligible(self.allowed, self.banned.take(rows))
 
 
@@ -30,7 +30,7 @@ class Lists(NamedTuple):
     predictions: Floats = np.empty((0, 0))  # for the filled places, from a method that has them at hand
     sources: NDArray[np.uint8] = np.empty((0, 0), np.uint8)  # likewise, where each place came from
 
-    def take(self, rows: slice) -> "Lists":
+    def take(self, rows: slice) -> Lists:
         """Some of the lists, to be filled in place."""
         return Lists(self.items[rows], self.scores[rows], self.lengths[rows])
 

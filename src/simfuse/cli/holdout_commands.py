@@ -210,14 +210,14 @@ def _grid_entry(entry: str, most: int) -> tuple[str, list[Any]]:
     try:
         low, high, step = map(float, written.split(":"))
         count = math.floor((high - low) / step + 1e-9) + 1
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise refusal from None
     if not 0 < count <= most:
         raise SimfuseError(f"--grid {entry} has {max(count, 0):,} values: give from 1 to {most:,}.")
     return name.replace("-", "_"), [round(low + place * step, 12) for place in range(count)]
 
 
-def _show(result: "ResultTable", output: Output) -> None:
+def _show(result: ResultTable, output: Output) -> None:
     """The table, and then on standard error what it means. A terminal is too narrow for one table of it all."""
     from simfuse.evaluation.scorecard import ACCURACY, COSTS, REPEATS, VARIETY
 

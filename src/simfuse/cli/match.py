@@ -113,7 +113,7 @@ def is_matcher(source: Paths) -> bool:
 
 def open_matcher(
     source: Paths, fitting: Fitting, matching: MatchFlags, reading: ReadOptions, exclude: Path | None = None
-) -> "Matcher":
+) -> Matcher:
     """Data is fitted on the spot, and so is a saved matcher's if it is given another model or other groups."""
     from simfuse.matching.entries import Entries
     from simfuse.matching.matcher import Matcher

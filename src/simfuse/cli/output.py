@@ -29,7 +29,7 @@ def for_a_person(output: Output) -> bool:
     )
 
 
-def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Output) -> None:
+def emit(frames: pl.DataFrame | Iterable[pl.DataFrame], output: Output) -> None:
     """Write a frame, or batches of one as they come."""
     import polars as pl
 
@@ -44,7 +44,7 @@ def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Output) -> Non
         write_table(batches, output.output, output.format)
 
 
-def _print_table(batches: Iterable["pl.DataFrame"]) -> None:
+def _print_table(batches: Iterable[pl.DataFrame]) -> None:
     import polars as pl
     from rich import box
     from rich.console import Console

@@ -40,7 +40,7 @@ class PersonFlags:
             raise SimfuseError("Give either --liked or --history.")
         return self.history or self.liked or None
 
-    def look_up(self, model: "Model", context: list[str] | None, strict: bool = False) -> "People":
+    def look_up(self, model: Model, context: list[str] | None, strict: bool = False) -> People:
         """A user or a liked item that was typed must be known. Unknown items of a file or a context are skipped."""
         history = self.given_history()
         if self.user is not None or self.liked:
@@ -183,7 +183,7 @@ def explain(
         say(f"A list gives this reason: {explained.why}.")
 
 
-def _show_both_directions(rows: "pl.DataFrame", output: Output) -> None:
+def _show_both_directions(rows: pl.DataFrame, output: Output) -> None:
     if not for_a_person(output):
         emit(rows, output)
         return
@@ -195,7 +195,7 @@ def _show_both_directions(rows: "pl.DataFrame", output: Output) -> None:
         _tell(f"{direction.title()}: the preference of {who} (you) for {whom}", part, sentences)
 
 
-def _tell(subject: str, rows: "pl.DataFrame", sentences: list[str]) -> None:
+def _tell(subject: str, rows: pl.DataFrame, sentences: list[str]) -> None:
     """An explanation in sentences: the largest contributions, and the rest as one line."""
     opening: dict[str, float] = {}
     middle: dict[str, float] = {}

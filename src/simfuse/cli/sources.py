@@ -20,14 +20,14 @@ def is_saved(source: Paths) -> bool:
     return isinstance(source, str) and (source.endswith(".simfuse") or is_model_file(source))
 
 
-def chosen_method(fitting: Fitting, otherwise: "Method | None" = None) -> "Method":
+def chosen_method(fitting: Fitting, otherwise: Method | None = None) -> Method:
     from simfuse.methods.registry import resolve
 
     settings = {"half_life": fitting.half_life} if fitting.half_life else {}
     return resolve(fitting.model or otherwise, **settings)
 
 
-def open_ratings(source: Paths, reading: ReadOptions) -> "Ratings":
+def open_ratings(source: Paths, reading: ReadOptions) -> Ratings:
     """A data file, with a note on how it was read, or the data inside a saved model."""
     from simfuse.io.read import read
 
@@ -39,7 +39,7 @@ def open_ratings(source: Paths, reading: ReadOptions) -> "Ratings":
     return ratings
 
 
-def open_model(source: Paths, fitting: Fitting, reading: ReadOptions) -> "Model":
+def open_model(source: Paths, fitting: Fitting, reading: ReadOptions) -> Model:
     """Data is fitted on the spot, and so is a saved model's data if another model is asked for."""
     if not is_saved(source):
         return chosen_method(fitting).fit(open_ratings(source, reading))
@@ -48,7 +48,7 @@ def open_model(source: Paths, fitting: Fitting, reading: ReadOptions) -> "Model"
     return model if method == model.method else method.fit(model.current())
 
 
-def load_saved(path: str, own_method: str | None) -> "Model | Matcher":
+def load_saved(path: str, own_method: str | None) -> Model | Matcher:
     """`simfuse.load`, with a note in place of its warning."""
     from simfuse.api import open_saved, upgrade_note
     from simfuse.model.model_file import is_old
@@ -60,7 +60,7 @@ def load_saved(path: str, own_method: str | None) -> "Model | Matcher":
     return opened
 
 
-def _open_saved(source: Paths, reading: ReadOptions, own_method: str | None = None) -> "Model":
+def _open_saved(source: Paths, reading: ReadOptions, own_method: str | None = None) -> Model:
     from simfuse.model.model import Model
 
     model = load_saved(str(source), own_method)

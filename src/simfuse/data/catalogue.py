@@ -20,7 +20,7 @@ class Catalogue:
     attributes: pl.DataFrame  # a row for each id, in order; `title`, if it is there, is text
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Catalogue":
+    def of(cls, frame: pl.DataFrame) -> Catalogue:
         """From a column `item` and any others, kept as text. Of two rows for one item, the later stands."""
         frame = frame.with_columns(pl.exclude("item").cast(pl.String), item=as_ids(frame["item"]))
         frame = frame.unique("item", keep="last").sort("item")
@@ -49,7 +49,7 @@ class Catalogue:
         said = said.str.strip_chars().str.to_lowercase()
         return (~said.is_in(_NO).fill_null(False)).to_numpy(writable=True)
 
-    def updated(self, frame: pl.DataFrame) -> "Catalogue":
+    def updated(self, frame: pl.DataFrame) -> Catalogue:
         """With these rows (`item` and any attributes) added. A null leaves an item's attribute as it was."""
         names, places = as_ids(frame["item"]).cast(pl.String).clone(), self.ids.locate(frame["item"])
         if frame.columns == ["item", AVAILABLE] and AVAILABLE in self.attributes and (places >= 0).all():
@@ -59,12 +59,12 @@ class Catalogue:
         both = pl.concat([self.frame().cast({"item": pl.String}), new], how="diagonal_relaxed")
         return Catalogue.of(both.group_by("item").agg(pl.all().drop_nulls().last()))
 
-    def describes_as(self, other: "Catalogue") -> bool:
+    def describes_as(self, other: Catalogue) -> bool:
         """Whether the two differ at most in which items are available."""
         own, theirs = (one.attributes.drop(AVAILABLE, strict=False) for one in (self, other))
         return self.ids is other.ids and own.equals(theirs)
 
-    def _with_availability(self, places: Positions, said: pl.Series) -> "Catalogue":
+    def _with_availability(self, places: Positions, said: pl.Series) -> Catalogue:
         """Stock changes often, so this keeps the ids and the index of titles."""
         before = self.attributes[AVAILABLE]
         column = before.clone().scatter(places, said).fill_null(before)

@@ -26,7 +26,7 @@ class Coded:
     def __len__(self) -> int:
         return len(self.values if self.codes is None else self.codes)
 
-    def map(self, convert: Callable[[pl.Series], pl.Series]) -> "Coded":
+    def map(self, convert: Callable[[pl.Series], pl.Series]) -> Coded:
         return Coded(convert(self.values), self.codes, self.all_used)
 
     def by_value(self, complain: Complain) -> Complain:
@@ -48,7 +48,7 @@ class Coded:
         numbers = self.values.cast(pl.Float32).to_numpy()
         return numbers if self.codes is None else banded_sort.look_up(numbers, self.codes)
 
-    def where(self, keep: Mask) -> "Coded":
+    def where(self, keep: Mask) -> Coded:
         return Coded(self.values.filter(keep)) if self.codes is None else Coded(self.values, self.codes[keep])
 
     @cached_property

@@ -54,7 +54,7 @@ class Ids:
         self.values = values
 
     @classmethod
-    def factorize(cls, column: pl.Series) -> tuple["Ids", Positions]:
+    def factorize(cls, column: pl.Series) -> tuple[Ids, Positions]:
         """The ids in a column without nulls, and each row's position among them."""
         column = as_ids(column)
         if column.dtype == pl.Int64 and len(column):

@@ -48,7 +48,7 @@ class Interactions:
         shape: tuple[int, int],
         feedback: Feedback,
         kinds: Kinds | None = None,
-    ) -> "Interactions":
+    ) -> Interactions:
         """From events in any order. Of two ratings with the same time, the later one stands."""
         if kinds is not None:  # the sort is stable, so it puts them in the same order as the values
             kinds = sort_entries(rows, items, kinds, None, shape, thread_count())[0].values.astype(np.uint8)
@@ -58,7 +58,7 @@ class Interactions:
     @classmethod
     def of_sorted(
         cls, events: Sparse, times: Floats | None, feedback: Feedback, kinds: Kinds | None
-    ) -> "Interactions":
+    ) -> Interactions:
         counted, their_times = events, times
         if kinds is not None and is_negative(kinds).any():
             _, counts = standing(events, times, kinds, feedback == "explicit")
@@ -106,7 +106,7 @@ class Interactions:
             return None
         return standing(self.events, self.times, self.kinds, explicit=False)[0]
 
-    def take(self, rows: slice | NDArray[Any]) -> "Interactions":
+    def take(self, rows: slice | NDArray[Any]) -> Interactions:
         starts, entries = self.events.entries(rows)
         events = Sparse(starts, self.events.columns[entries], self.events.values[entries], self.events.width)
         cells = events if self.cells is self.events else self.cells.take(rows)
@@ -114,7 +114,7 @@ class Interactions:
         kinds = None if self.kinds is None else self.kinds[entries]
         return Interactions(events, times, cells, self.feedback, kinds)
 
-    def where(self, keep: Mask) -> "Interactions":
+    def where(self, keep: Mask) -> Interactions:
         """Only the marked events, merged afresh. Rows and columns keep their positions."""
         times = None if self.times is None else self.times[keep]
         kinds = None if self.kinds is None else self.kinds[keep]
@@ -168,10 +168,10 @@ class Histories(HasInteractions):
         """What every list leaves out, since they said that they are not interested."""
         return self.interactions.hides
 
-    def take(self, rows: slice | NDArray[Any]) -> "Histories":
+    def take(self, rows: slice | NDArray[Any]) -> Histories:
         """These people, in this order."""
         return Histories(self.interactions.take(rows), self.own[rows], self.hidden, self.aim)
 
-    def to_scipy(self) -> "csr_array":
+    def to_scipy(self) -> "csr_array":  # noqa: UP037
         """`rated` as a SciPy matrix of people × items, for example `histories.to_scipy() @ weights`."""
         return self.rated.to_scipy()

@@ -49,7 +49,7 @@ class ReadOptions:
     sheet: str | None = _option("The sheet of a workbook, by name or by number from 1.")
 
     @classmethod
-    def of(cls, **given: Any) -> "ReadOptions":
+    def of(cls, **given: Any) -> ReadOptions:
         """From Python's natural values, such as `missing=99` or `event_weights={"view": 1}`."""
         kinds = {setting.name: get_args(setting.type)[0] for setting in fields(cls)}
         if unknown := sorted(given.keys() - kinds.keys()):

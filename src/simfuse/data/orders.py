@@ -14,7 +14,7 @@ class Orders(NamedTuple):
     users: Positions  # whose each order is, so that it can be erased with them; -1 for a guest
 
     @classmethod
-    def of(cls, orders: NDArray[Any], users: Positions, items: Positions, width: int) -> "Orders | None":
+    def of(cls, orders: NDArray[Any], users: Positions, items: Positions, width: int) -> Orders | None:
         """From each line's order number, user and item. Two users never share an order, whatever its number."""
         known = items >= 0
         if not known.any():

@@ -38,14 +38,14 @@ class Ratings(HasInteractions):
     orders: Orders | None = None
 
     @classmethod
-    def from_events(cls, events: pl.DataFrame, feedback: Feedback, schema: Schema | None = None) -> "Ratings":
+    def from_events(cls, events: pl.DataFrame, feedback: Feedback, schema: Schema | None = None) -> Ratings:
         """From clean columns: `user`, `item`, `value`, and optionally `time` in epoch seconds and `event`."""
         return cls.from_columns(
             {column.name: Coded(column) for column in events}, feedback, schema or Schema()
         )
 
     @classmethod
-    def from_columns(cls, events: dict[str, Coded], feedback: Feedback, schema: Schema) -> "Ratings":
+    def from_columns(cls, events: dict[str, Coded], feedback: Feedback, schema: Schema) -> Ratings:
         """Like `from_events`. It empties `events`, to free their memory as it goes.
 
         The schema gains what only the data can say: the events' names, the scale, and whether times are dates.
@@ -80,12 +80,12 @@ class Ratings(HasInteractions):
             columns["event"] = pl.Series([None, *self.schema.event_names[1:]]).gather(kinds)
         return pl.DataFrame(columns)
 
-    def with_events(self, events: pl.DataFrame) -> "Ratings":
+    def with_events(self, events: pl.DataFrame) -> Ratings:
         """Other events, with the same catalogue, options and meaning. The orders are left behind."""
         fresh = Ratings.from_events(events, self.feedback, self.schema)
         return replace(fresh, catalogue=self.catalogue, options=self.options)
 
-    def subset(self, keep: Mask) -> "Ratings":
+    def subset(self, keep: Mask) -> Ratings:
         """Only the marked events. Users and items that are left with none become unknown."""
         return self.with_events(self.to_events().filter(pl.Series(keep)))
 

@@ -28,7 +28,7 @@ class Schema:
     ranked: bool = False  # a matcher's strengths are 1 / rank
 
     @classmethod
-    def of(cls, options: ReadOptions) -> "Schema":
+    def of(cls, options: ReadOptions) -> Schema:
         """All that the reading options say, before any data is seen."""
         weights = None if options.event_weights is None else _parse_weights(options.event_weights)
         named = {
@@ -46,7 +46,7 @@ class Schema:
         )
         return schema.with_event_names(weights or ())
 
-    def with_event_names(self, names: Iterable[str]) -> "Schema":
+    def with_event_names(self, names: Iterable[str]) -> Schema:
         """The same, with a code for each of these plain names."""
         known = tuple(dict.fromkeys([*self.event_names, *names]))
         return replace(self, event_names=known[:MOST_NAMES])

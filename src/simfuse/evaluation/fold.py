@@ -38,7 +38,7 @@ class ListTest:
     @classmethod
     def of(
         cls, plan: SplitPlan, *, n: Any, relevant: Any, list_users: Any, aim: Any, variety: Any = 0.0
-    ) -> "ListTest":
+    ) -> ListTest:
         if relevant is not None:
             if not plan.ratings.explicit:
                 raise SimfuseError(f"Every held-out click is relevant: leave out {option('relevant')}.")

@@ -42,7 +42,7 @@ def require_report() -> None:
     require_extra("report", "jinja2", "matplotlib")
 
 
-def figure(draw: Callable[["Axes"], object], height: float = 3.3) -> str:
+def figure(draw: Callable[[Axes], object], height: float = 3.3) -> str:
     """What `draw` puts on fresh axes, as an `<svg>` element that a template can hold. The height is in inches."""
     require_report()
     import matplotlib

@@ -158,7 +158,7 @@ def _html(result: Evaluation) -> str:
 def _gaps_figure(gaps: pl.DataFrame, styles: dict[str, _LineStyle]) -> str:
     labels = [textwrap.wrap(name, _LABEL_WIDTH) for name in gaps["model"]]
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         for place, row in enumerate(gaps.iter_rows(named=True)):
             colour = styles[row["model"]].colour if row["model"] in styles else COLOURS[0]
             axes.barh(place, row["behind"], 0.6, color=colour, alpha=0.75)
@@ -185,9 +185,7 @@ def _breakdown(frame: pl.DataFrame, by: str, styles: dict[str, _LineStyle]) -> d
     return {"plots": plots, "table": _as_text(frame)}
 
 
-def _draw_lines(
-    frame: pl.DataFrame, by: str, metric: str, styles: dict[str, _LineStyle], axes: "Axes"
-) -> None:
+def _draw_lines(frame: pl.DataFrame, by: str, metric: str, styles: dict[str, _LineStyle], axes: Axes) -> None:
     in_order = BANDS.get(by) or frame[by].unique().sort()
     groups = [group for group in in_order if group in frame[by]]
     for name, style in reversed(styles.items()):

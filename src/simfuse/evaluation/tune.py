@@ -156,7 +156,8 @@ class _GridSearch:
             shared, started = waiting.pop(changes.index(min(changes))), monotonic()
             points = [shared | point for point in self._points(self.query_names)[: most - len(self.tried)]]
             variants = [registry.resolve(self.method, **point) for point in points]
-            self.tried += map(_Trial, points, variants, _scores(variants, self.folds, self.metric).tolist())
+            scores = _scores(variants, self.folds, self.metric).tolist()
+            self.tried += map(_Trial, points, variants, scores, strict=True)
             self.tried.sort(key=lambda trial: trial.score, reverse=self.metric in LIST_METRICS)
             longest = max(longest, monotonic() - started)
 

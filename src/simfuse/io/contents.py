@@ -101,7 +101,7 @@ class Contents(ABC):
         usual = [name for name in names if EVENT_WORDS & {word.removesuffix("s") for word in words(name)}]
         return 2 * sum(names[name] for name in usual) > names.total()
 
-    def follows_from(self, other: "Contents", least_repeats: int = _LEAST_REPEATS) -> bool:
+    def follows_from(self, other: Contents, least_repeats: int = _LEAST_REPEATS) -> bool:
         """Whether the rows that agree on the other column agree on this one, as on an item's category."""
         pairs = Counter(pair for pair in zip(other.cells, self.cells, strict=True) if all(pair))
         # Rows often agree on the commonest value by chance, so those repeats show nothing.
@@ -109,6 +109,6 @@ class Contents(ABC):
         repeats = sum(rows - 1 for (_, cell), rows in pairs.items() if cell not in commonest)
         return len(pairs) == len({key for key, _ in pairs}) and repeats >= least_repeats
 
-    def mirrors(self, other: "Contents") -> bool:
+    def mirrors(self, other: Contents) -> bool:
         """Whether the two are names for the same things."""
         return self.follows_from(other) and other.follows_from(self)

@@ -1,7 +1,7 @@
 """What the values mean: ratings, strengths, or a marker for no rating."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,6 @@ from simfuse.errors import SimfuseError, option
 from simfuse.io.values import fold, parse_numbers
 
 WEIGHED_COLUMN = "strength"  # a column of this name holds finished strengths, which no weight multiplies
-
-Amount = TypeVar("Amount", float, NDArray[Any])
 
 
 def parse_values(column: pl.Series, schema: Schema, complain: Complain) -> pl.Series:
@@ -117,7 +115,7 @@ def _look_like_counts(levels: NDArray[np.float32], counts: NDArray[np.int64], na
     return bool(levels[0] == 1 and median == 1 and falling and counts.sum() >= 50)
 
 
-def weighed(quantity: Amount, weight: Amount) -> Amount:
+def weighed[Amount: (float, NDArray[Any])](quantity: Amount, weight: Amount) -> Amount:
     """Their product. A return is negative whether its quantity, its weight or both say so."""
     product: Amount = (weight > 0) * weight * quantity + (weight < 0) * weight * abs(quantity)
     return product

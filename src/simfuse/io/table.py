@@ -80,19 +80,19 @@ class Table:
     def details(self) -> dict[str, Any]:
         return self._first.grid.details | {"header": self.has_header}
 
-    def columns(self) -> list["Column"]:
+    def columns(self) -> list[Column]:
         """Without the empty columns that a trailing separator leaves."""
         every = (Column(self, place) for place in range(len(self.names)))
         return [column for column in every if column.heading or any(column.cells)]
 
-    def dropped(self) -> set["Column"]:
+    def dropped(self) -> set[Column]:
         return {self.find(name, "drop_col") for name in self.options.drop_col or ()}
 
-    def kept(self) -> list["Column"]:
+    def kept(self) -> list[Column]:
         dropped = self.dropped()
         return [column for column in self.columns() if column not in dropped]
 
-    def find(self, name: str, option_name: str) -> "Column":
+    def find(self, name: str, option_name: str) -> Column:
         """The column that an option names."""
         for names, wanted in ((self.names, name), ([key(one) for one in self.names], key(name))):
             if wanted in names:
@@ -104,17 +104,17 @@ class Table:
         )
         raise SimfuseError(f"{option(option_name)}: {self.name} has no column {name!r}.{hint}")
 
-    def stated(self, role: str) -> "Column | None":
+    def stated(self, role: str) -> Column | None:
         """The column that the options give this role, if they do."""
         name = getattr(self.options, f"{role}_col")
         return None if name is None else self.find(name, f"{role}_col")
 
-    def load(self, kinds: Mapping["Column", CellKind]) -> dict["Column", Coded]:
+    def load(self, kinds: Mapping[Column, CellKind]) -> dict[Column, Coded]:
         """Whole columns, blank rows included. Text may come already parsed, as the kind asked for."""
         loaded = collect(self._batches, {column.place: kind for column, kind in kinds.items()})
         return {column: loaded[column.place] for column in kinds}
 
-    def frame(self, columns: Mapping[str, "Column"], ids: Iterable[str] = ()) -> pl.DataFrame:
+    def frame(self, columns: Mapping[str, Column], ids: Iterable[str] = ()) -> pl.DataFrame:
         """Whole columns under these names, blank rows included: some as ids, and the others as tidy text."""
         loaded = self.load(dict.fromkeys(columns.values(), "text"))
         cells = {name: loaded[column].rows() for name, column in columns.items()}
@@ -278,7 +278,7 @@ class Column(Contents):
         restarts = [number == start for number in numbers[1:]]
         return any(restarts == list(starmap(ne, pairwise(other.cells))) for other in self.table.columns())
 
-    def clock_among(self, others: Iterable["Column"]) -> "Column | None":
+    def clock_among(self, others: Iterable[Column]) -> Column | None:
         """The column with the times of day that these dates lack, as `Order Time` has for `Order Date`."""
         if not (self.holds_dates or self.holds_compact_dates) or not all(map(lacks_clock_time, self.filled)):
             return None

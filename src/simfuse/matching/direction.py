@@ -36,7 +36,7 @@ class Preferences(NamedTuple):
     values: Values
     verdicts: Verdicts
 
-    def take(self, pairs: slice | NDArray[Any]) -> "Preferences":
+    def take(self, pairs: slice | NDArray[Any]) -> Preferences:
         return Preferences(self.values[pairs], self.verdicts[pairs])
 
 
@@ -49,7 +49,7 @@ class Direction:
     calibration: Calibration
 
     @classmethod
-    def fit(cls, method: Method, ratings: Ratings, cohorts: NDArray[Any]) -> "Direction":
+    def fit(cls, method: Method, ratings: Ratings, cohorts: NDArray[Any]) -> Direction:
         scale = Scale.of(ratings)
         scorer, calibration = fit_calibrated(method, ratings, scale, cohorts)
         return cls(Model(scorer, ratings), scale, calibration)
@@ -58,7 +58,7 @@ class Direction:
         return self.model.to_tree() | {"scale": asdict(self.scale), "calibration": self.calibration._asdict()}
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "Direction":
+    def from_tree(cls, tree: Tree) -> Direction:
         return cls(Model.from_tree(tree), Scale(**tree["scale"]), Calibration(**tree["calibration"]))
 
     def people(self, user: Any, history: Any = None, strict: bool = False) -> People:

@@ -34,7 +34,7 @@ class Entries:
         rank_col: Any = None,
         exclude: Any = None,
         **reading: Any,
-    ) -> "Entries":
+    ) -> Entries:
         answers = read_answers(data, rank_col, reading)
         notes = list(answers.reading.get("notes", ()))
         roster = None if groups is None else read_groups(groups, notes)
@@ -56,7 +56,7 @@ class Entries:
                 )
         return cls(answers, reverse, roster, read_excluded(exclude, answers), notes)
 
-    def aligned(self) -> "Entries":
+    def aligned(self) -> Entries:
         """The same, with one table of ids for each side, so that a position means one person everywhere."""
         answers, reverse, groups = self.answers, self.reverse, self.groups
 

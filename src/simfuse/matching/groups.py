@@ -80,7 +80,7 @@ class Places:
     capacity: Positions
 
     @classmethod
-    def of(cls, people: Ids, groups: pl.DataFrame | None, side: int, two_files: bool) -> "Places":
+    def of(cls, people: Ids, groups: pl.DataFrame | None, side: int, two_files: bool) -> Places:
         """Without groups, the side is the group, so that anyone may meet anyone."""
         pool, group, capacity = (np.full(len(people), fill, np.int32) for fill in (0, side, 1))
         if groups is None:
@@ -108,7 +108,7 @@ class Places:
         inside &= groups != self.group[people]
         return inside
 
-    def reach(self, others: "Places") -> Offsets:
+    def reach(self, others: Places) -> Offsets:
         """How many of the others each of these people may meet."""
         in_pool = _occurrences(self.pool, others.pool) - _occurrences(self.keys(), others.keys())
         return np.where(self.pool == LEFT_OUT, 0, in_pool)

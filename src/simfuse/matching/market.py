@@ -28,10 +28,10 @@ class Concentration(NamedTuple):
     unlisted: int  # people who are in no list
 
     @classmethod
-    def of(cls, times_listed: Offsets) -> "Concentration":
+    def of(cls, times_listed: Offsets) -> Concentration:
         people = len(times_listed)
         tenth = ceil_div(people, 10)
-        share = np.sort(times_listed)[people - tenth :].sum() / max(times_listed.sum(), 1)
+        share = np.sort(times_listed)[people - tenth :].sum() / max(int(times_listed.sum()), 1)
         return cls(people, tenth, float(share), int((times_listed == 0).sum()))
 
     def describe(self, balanced: bool = False) -> str:

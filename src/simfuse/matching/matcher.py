@@ -190,7 +190,7 @@ class Matcher(Changing):
         frames = [part.select(pl.lit(name).alias("direction"), pl.all()) for name, part in parts.items()]
         return pl.concat(frames, how="vertical_relaxed")
 
-    def other_side(self) -> "Matcher":
+    def other_side(self) -> Matcher:
         """The same matcher as the people of the `reverse` file see it. The two share their events."""
         if self.sides.shared:
             raise SimfuseError(
@@ -198,7 +198,7 @@ class Matcher(Changing):
             )
         return self._over(self.sides.turned(), self.candidates)
 
-    def with_rules(self, *, exclude: Any = None, candidates: int | None = None) -> "Matcher":
+    def with_rules(self, *, exclude: Any = None, candidates: int | None = None) -> Matcher:
         """The same matcher with more exclusions, or another number of candidates. The two share their events."""
         if exclude is None and candidates in (None, self.candidates):
             return self
@@ -315,7 +315,7 @@ class Matcher(Changing):
         fitted = "{data}, {people} people".format_map(self.summary()) if self._sides else "not fitted"
         return f"<Matcher over {self.name}: {fitted}>"
 
-    def _over(self, sides: Sides, candidates: int) -> "Matcher":
+    def _over(self, sides: Sides, candidates: int) -> Matcher:
         matcher = Matcher(self.method, candidates=candidates)
         matcher._sides, matcher._reading_notes = sides, self._reading_notes
         return matcher

@@ -48,7 +48,7 @@ class Scale:
     variance: float = 1.0
 
     @classmethod
-    def of(cls, ratings: Ratings) -> "Scale":
+    def of(cls, ratings: Ratings) -> Scale:
         if not ratings.explicit:
             return cls("ranks" if ratings.schema.ranked else "likes")
         values = ratings.rated.values.astype(np.float64)

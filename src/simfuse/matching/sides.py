@@ -35,7 +35,7 @@ class Scored(NamedTuple):
     forward: Preferences
     backward: Preferences
 
-    def take(self, pairs: NDArray[Any]) -> "Scored":
+    def take(self, pairs: NDArray[Any]) -> Scored:
         return Scored(
             self.rows[pairs], self.items[pairs], self.forward.take(pairs), self.backward.take(pairs)
         )
@@ -89,18 +89,18 @@ class Sides:
     excluded: pl.DataFrame  # pairs of `user` and `item`, where a null means everyone
 
     @classmethod
-    def of(cls, entries: Entries, forward: Direction, backward: Direction) -> "Sides":
+    def of(cls, entries: Entries, forward: Direction, backward: Direction) -> Sides:
         users, others = entries.places
         return cls(forward, backward, users, others, users.reach(others), entries.groups, entries.excluded)
 
-    def turned(self) -> "Sides":
+    def turned(self) -> Sides:
         """As the people of the reverse file see it."""
         swap = {"user": "item", "item": "user"}
         groups = None if self.groups is None else self.groups.with_columns(pl.col("group").replace(swap))
         excluded, reach = self.excluded.rename(swap).select("user", "item"), self.others.reach(self.users)
         return Sides(self.backward, self.forward, self.others, self.users, reach, groups, excluded)
 
-    def excluding(self, exclude: Any) -> "Sides":
+    def excluding(self, exclude: Any) -> Sides:
         """With these people or pairs barred too."""
         if exclude is None:
             return self
@@ -168,7 +168,7 @@ class Sides:
         if size is None or self.reach.sum() <= SMALL_MARKET:
             size = width
         else:
-            pairs = count * min(size, self.reach.max())
+            pairs = count * min(size, int(self.reach.max()))
             require_memory(_BYTES_PER_PAIR * pairs, f"Matching {count:,} people")
         scorer = self.forward.model.scorer
         order = np.lexsort((rules.groups, rules.pools)).astype(np.int32)

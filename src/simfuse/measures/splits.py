@@ -34,7 +34,7 @@ class Holdout:
             raise SimfuseError(f"This split leaves nothing to {side} on: use more data or another split.")
 
     @classmethod
-    def of(cls, ratings: Ratings, held: Mask, given: Mask | None = None) -> "Holdout":
+    def of(cls, ratings: Ratings, held: Mask, given: Mask | None = None) -> Holdout:
         """The `held` events are the test, and those that are neither held nor `given` train."""
         kept = ~held if given is None else ~held & ~given
         revealed = ratings.subset(given) if given is not None and given.any() else None

@@ -48,7 +48,7 @@ class Method:
         for name, annotation in settings.annotations(kind).items():
             object.__setattr__(self, name, settings.checked(name, getattr(self, name), annotation))
 
-    def fit(self, data: Any, *, threads: int | None = None, cluster: Any = None, **reading: Any) -> "Model":
+    def fit(self, data: Any, *, threads: int | None = None, cluster: Any = None, **reading: Any) -> "Model":  # noqa: UP037
         """Learn from anything that `simfuse.read` takes."""
         from simfuse.model.model import fit_method
 

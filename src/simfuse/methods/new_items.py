@@ -42,7 +42,7 @@ class _Vocabulary:
     items: Side  # terms × trained items, with one over each item's norm
 
     @classmethod
-    def of(cls, attributes: pl.DataFrame, popularity: Floats) -> "_Vocabulary":
+    def of(cls, attributes: pl.DataFrame, popularity: Floats) -> _Vocabulary:
         found = _terms(attributes)
         terms, columns = Ids.factorize(found["term"])
         counts = np.bincount(columns, minlength=len(terms))
@@ -86,8 +86,8 @@ class NewItems:
 
     @classmethod
     def of(
-        cls, catalogue: Catalogue | None, trained: Ids, popularity: Floats, before: "NewItems | None" = None
-    ) -> "NewItems":
+        cls, catalogue: Catalogue | None, trained: Ids, popularity: Floats, before: NewItems | None = None
+    ) -> NewItems:
         """`before` is the answer for an earlier catalogue of the same model, and spares the unchanged rows."""
         nothing = cls(Ids(trained.values.clear()), sparse.empty(0, len(trained)))
         if catalogue is None:

@@ -59,7 +59,7 @@ class Estimates(NamedTuple):
     low: Floats | None = None  # the 80% interval, from a method that has one
     high: Floats | None = None
 
-    def adjusted(self, shifts: Floats, widths: Floats) -> "Estimates":
+    def adjusted(self, shifts: Floats, widths: Floats) -> Estimates:
         """With each value moved by its shift, and each interval moved along and scaled about it."""
         low, high = (
             None if end is None else end + shifts + (widths - 1) * (end - self.value)
@@ -89,15 +89,15 @@ class Trace(NamedTuple):
         item: Any = -1,
         rating: Any = np.nan,
         weight: Any = np.nan,
-    ) -> "Trace":
+    ) -> Trace:
         """Rows of one kind. A single value stands for the whole column."""
         columns = pair, kind, user, item, rating, weight, contribution
         dtypes = np.int32, np.uint8, np.int32, np.int32, np.float64, np.float64, np.float64
         return cls._make(np.full(len(pair), *column) for column in zip(columns, dtypes, strict=True))
 
     @classmethod
-    def join(cls, parts: Sequence["Trace"]) -> "Trace":
+    def join(cls, parts: Sequence[Trace]) -> Trace:
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def where(self, keep: NDArray[Any]) -> "Trace":
+    def where(self, keep: NDArray[Any]) -> Trace:
         return Trace._make(column[keep] for column in self)

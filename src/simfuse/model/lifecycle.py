@@ -30,7 +30,7 @@ from simfuse.runtime.executor import using
 from simfuse.runtime.forks import refuse_if_forked
 
 _WRITING = threading.RLock()  # one for all models, so that a model can still be pickled and copied
-LOADED: "WeakKeyDictionary[Changing, Path]" = WeakKeyDictionary()  # the file that each open model maps
+LOADED: WeakKeyDictionary[Changing, Path] = WeakKeyDictionary()  # the file that each open model maps
 
 
 class Changing(ABC):

@@ -44,7 +44,7 @@ class EventArrays(NamedTuple):
     kinds: Kinds
 
     @classmethod
-    def of(cls, items: Any, values: Any, times: Any, kinds: Any) -> "EventArrays":
+    def of(cls, items: Any, values: Any, times: Any, kinds: Any) -> EventArrays:
         return cls(
             np.asarray(items, np.int32),
             np.asarray(values, np.float32),
@@ -53,7 +53,7 @@ class EventArrays(NamedTuple):
         )
 
     @classmethod
-    def in_row(cls, interactions: Interactions, row: int) -> "EventArrays":
+    def in_row(cls, interactions: Interactions, row: int) -> EventArrays:
         events, times, kinds = interactions.events, interactions.times, interactions.kinds
         first, end = events.starts[row : row + 2].tolist()
         return cls(
@@ -63,7 +63,7 @@ class EventArrays(NamedTuple):
             np.zeros(end - first, np.uint8) if kinds is None else kinds[first:end],
         )
 
-    def take(self, which: Any) -> "EventArrays":
+    def take(self, which: Any) -> EventArrays:
         return EventArrays(self.items[which], self.values[which], self.times[which], self.kinds[which])
 
     def latest(self) -> float:
@@ -99,7 +99,7 @@ class Pending:
     undone: frozenset[tuple[int, int]] = frozenset()  # a row and an item that no longer count
     chunks: tuple[EventArrays, ...] = ()  # their new events, oldest first
 
-    def with_events(self, events: EventArrays) -> "Pending":
+    def with_events(self, events: EventArrays) -> Pending:
         """Each chunk stays over twice as long as the next, so they are few and an event is seldom copied."""
         chunks = list(self.chunks)
         while chunks and len(chunks[-1].items) <= 2 * len(events.items):

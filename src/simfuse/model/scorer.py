@@ -30,12 +30,12 @@ class Scorer:
     _made_space: list[ItemSpace] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
-    def fit(cls, method: Method, ratings: Ratings) -> "Scorer":
+    def fit(cls, method: Method, ratings: Ratings) -> Scorer:
         require_memory(method.memory(ratings), f"Fitting {len(ratings):,} ratings")
         return cls(method, method.learn(ratings), summarise(ratings, method.popularity(ratings)))
 
     @classmethod
-    def unlearned(cls, method: Method, ratings: Ratings) -> "Scorer":
+    def unlearned(cls, method: Method, ratings: Ratings) -> Scorer:
         """Holds a method until there is a rating to learn from."""
         return cls(method, {}, summarise(ratings, Method().popularity(ratings)))
 

@@ -28,7 +28,7 @@ class Finding(NamedTuple):
     narrow: Sequence[bool] = ()  # for each comparison, whether its margin is within chance
 
     @classmethod
-    def of(cls, margins: Sequence[Floats], evidence: str) -> "Finding":
+    def of(cls, margins: Sequence[Floats], evidence: str) -> Finding:
         """Each margin is a difference of `Measured.samples`, positive where it goes the paper's way."""
         narrow = [abs(one[0]) < max(_STANDARD_ERRORS * one[1:].std(), _LEAST_MARGIN) for one in margins]
         return cls([bool(one[0] > 0) for one in margins], evidence, narrow)

@@ -39,7 +39,7 @@ def draw_figures(results: Measurements) -> dict[str, str]:
     return {name: figure(draw) for name, draw in drawings.items()}
 
 
-def _table_4(results: Measurements, users: int, axes: "Axes") -> None:
+def _table_4(results: Measurements, users: int, axes: Axes) -> None:
     """The columns for one number of training users, on a scale that the other panels share."""
     drawn, given = ("sf2", "sf1", DEFAULT), results.protocol.given
     published = {cell[1:3]: mae for cell, mae in results.published("table4").items() if cell[0] == "sf2"}
@@ -53,14 +53,14 @@ def _table_4(results: Measurements, users: int, axes: "Axes") -> None:
     _finish(axes, f"Ratings given, with {users} training users")
 
 
-def _weights(results: Measurements, method: str, label: str, best: tuple[float, float], axes: "Axes") -> None:
+def _weights(results: Measurements, method: str, label: str, best: tuple[float, float], axes: Axes) -> None:
     for colour, ((given, limit), curve) in zip(COLOURS, results.weight_curves(method).items(), strict=False):
         _line(axes, curve, f"Given {given}, " + (f"item has < {limit}" if limit else "any item"), colour)
     _mark_claim(results, best, axes)
     _finish(axes, label)
 
 
-def _both_readings(results: Measurements, number: str, axes: "Axes") -> None:
+def _both_readings(results: Measurements, number: str, axes: Axes) -> None:
     methods, label = _CURVES[number]
     if number == "3":
         axes.set_xscale("log")
@@ -76,18 +76,18 @@ def _both_readings(results: Measurements, number: str, axes: "Axes") -> None:
     _finish(axes, label)
 
 
-def _line(axes: "Axes", curve: Curve, label: str, colour: str, style: str = "-") -> None:
+def _line(axes: Axes, curve: Curve, label: str, colour: str, style: str = "-") -> None:
     mae = np.array([point.mae for point in curve.values()])
     spread = np.array([point.spread or 0.0 for point in curve.values()])
     axes.plot(list(curve), mae, style, marker="o", color=colour, label=label)
     axes.fill_between(list(curve), mae - spread, mae + spread, color=colour, alpha=0.12, linewidth=0)
 
 
-def _mark_claim(results: Measurements, best: tuple[float, float], axes: "Axes") -> None:
+def _mark_claim(results: Measurements, best: tuple[float, float], axes: Axes) -> None:
     if results.protocol.is_published:
         axes.axvspan(*best, color=GREY, alpha=0.1, linewidth=0)
 
 
-def _finish(axes: "Axes", label: str) -> None:
+def _finish(axes: Axes, label: str) -> None:
     axes.set(xlabel=label, ylabel="MAE")
     axes.figure.legend(loc="outside upper center", ncols=2, handlelength=2.4, columnspacing=1)

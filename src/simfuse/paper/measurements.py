@@ -39,7 +39,7 @@ class Measurements:
     @classmethod
     def measure(
         cls, ratings: Ratings, others: Mapping[str, Method] | None = None, seeds: int = SEEDS
-    ) -> "Measurements":
+    ) -> Measurements:
         """Run everything. `others` are more rows for Tables 3 and 4, after the default model's."""
         protocol = Protocol.of(ratings)
         runs = run_experiments(protocol, {DEFAULT: MODELS[DEFAULT], **(others or {})}, seeds)
@@ -49,10 +49,10 @@ class Measurements:
     def seeds(self) -> list[int]:
         return self.runs["seed"].unique().sort().to_list()
 
-    def read_as(self, reading: str) -> "Measurements":
+    def read_as(self, reading: str) -> Measurements:
         return replace(self, reading=reading)
 
-    def of_seed(self, seed: int) -> "Measurements":
+    def of_seed(self, seed: int) -> Measurements:
         return replace(self, runs=self.runs.filter(seed=seed))
 
     def methods(self, experiment: str) -> list[str]:

@@ -32,7 +32,7 @@ class Protocol:
     is_published: bool
 
     @classmethod
-    def of(cls, source: Ratings) -> "Protocol":
+    def of(cls, source: Ratings) -> Protocol:
         if not source.explicit:
             raise SimfuseError(
                 "The paper predicts ratings, and this file was read as clicks or purchases: "

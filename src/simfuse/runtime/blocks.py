@@ -4,18 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from operator import methodcaller
-from typing import Any, TypeVar
-
-Shared = TypeVar("Shared")
-
-Block = TypeVar("Block")
-
-Result = TypeVar("Result")
+from typing import Any
 
 inside_block: ContextVar[bool] = ContextVar("inside_block", default=False)
 
 
-def run_block(task: Callable[[Shared, Block], Result], shared: Shared, block: Block) -> Result:
+def run_block[Shared, Block, Result](
+    task: Callable[[Shared, Block], Result], shared: Shared, block: Block
+) -> Result:
     token = inside_block.set(True)
     try:
         return task(shared, block)

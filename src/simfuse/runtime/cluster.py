@@ -22,7 +22,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from simfuse.errors import SimfuseError, require_extra
-from simfuse.runtime.blocks import Block, Result, Shared, in_order, run_block
+from simfuse.runtime.blocks import in_order, run_block
 
 require_extra("cluster", "distributed")
 
@@ -99,7 +99,7 @@ class Cluster:
         self._seen_by_workers: dict[tuple[str, str], bool] = {}
         client.register_plugin(_cleaner(client.id, self._prefix), self._prefix)
 
-    def map(
+    def map[Shared, Block, Result](
         self, task: Callable[[Shared, Block], Result], shared: Shared, blocks: Sequence[Block]
     ) -> Iterator[Result]:
         pickled = np.frombuffer(self._pickled((task, shared)), np.uint8)
@@ -115,7 +115,7 @@ class Cluster:
         self._release(list(self._plugins))
         self.client.unregister_scheduler_plugin(self._prefix)
 
-    def _result(self, future: Future[Result]) -> Result:
+    def _result[Result](self, future: Future[Result]) -> Result:
         while not future.done():
             try:
                 future.exception(_WAIT_SECONDS)

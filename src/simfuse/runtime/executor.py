@@ -19,15 +19,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.errors import SimfuseError, option
-from simfuse.runtime.blocks import Block, Result, Shared, inside_block, run_block
 from simfuse.runtime.blocks import in_order as in_order
+from simfuse.runtime.blocks import inside_block, run_block
 from simfuse.runtime.machine import core_count as core_count
 from simfuse.runtime.machine import visible_cores
 from simfuse.runtime.progress import track
 
 
 class Executor(Protocol):
-    def map(
+    def map[Shared, Block, Result](
         self, task: Callable[[Shared, Block], Result], shared: Shared, blocks: Sequence[Block]
     ) -> Iterator[Result]: ...
 
@@ -36,7 +36,7 @@ class Executor(Protocol):
 class Threads:
     count: int
 
-    def map(
+    def map[Shared, Block, Result](
         self, task: Callable[[Shared, Block], Result], shared: Shared, blocks: Sequence[Block]
     ) -> Iterator[Result]:
         pool = _pool(self.count)
@@ -48,7 +48,7 @@ _chosen: ContextVar[Executor | None] = ContextVar("executor", default=None)
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
-def map_blocks(
+def map_blocks[Shared, Block, Result](
     task: Callable[[Shared, Block], Result],
     shared: Shared,
     blocks: Sequence[Block],
@@ -62,7 +62,7 @@ def map_blocks(
     return track(results, len(blocks), label) if abandoned is None else _until(abandoned, results)
 
 
-def together(first: Callable[[], Block], second: Callable[[], Result]) -> tuple[Block, Result]:
+def together[First, Second](first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
     """Two jobs at once, so that one's blocks fill the cores that the other's serial steps leave idle."""
     executor = _chosen.get() or Threads(core_count())
     if not isinstance(executor, Threads) or executor.count == 1 or inside_block.get():
@@ -77,7 +77,7 @@ def together(first: Callable[[], Block], second: Callable[[], Result]) -> tuple[
             abandoned.set()  # after Ctrl-C or an error, the second job stops at its next block
 
 
-def _until(abandoned: Event, results: Iterator[Result]) -> Iterator[Result]:
+def _until[Result](abandoned: Event, results: Iterator[Result]) -> Iterator[Result]:
     for result in results:
         if abandoned.is_set():
             raise CancelledError

@@ -5,7 +5,7 @@ Each kernel compiles once only if its arguments are always writable, contiguous 
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -21,20 +21,18 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Whole = int | np.integer[Any]  # kernels widen an index, or make it unsigned, to get better machine code
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
     return _compile(function)
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose sums the compiler may reorder, which lets it vectorise a dot product."""
     return _compile(function, fastmath={"reassoc", "contract"})
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no folder is writable, so every run compiles

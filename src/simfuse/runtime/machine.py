@@ -18,7 +18,7 @@ def core_count() -> int:
 
 
 def visible_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def available_memory() -> int:
@@ -60,5 +60,5 @@ def _numbers(group: Path, *files: str) -> list[int]:
     """Empty if a file is missing, or says that there is no limit."""
     try:
         return [int(word) for name in files for word in (group / name).read_text().split()]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []

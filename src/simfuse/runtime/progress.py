@@ -5,9 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
-
-Step = TypeVar("Step")
+from typing import Any
 
 _QUIET_SECONDS = 0.5
 _OBJECTS_PER_COLLECTION = (
@@ -15,7 +13,7 @@ _OBJECTS_PER_COLLECTION = (
 )
 
 
-def track(steps: Iterator[Step], total: int, label: str) -> Iterator[Step]:
+def track[Step](steps: Iterator[Step], total: int, label: str) -> Iterator[Step]:
     """Pass the steps through. Quick work shows nothing, and does not pay for importing Rich."""
     watched = sys.stderr is not None and sys.stderr.isatty()
     started = time.monotonic()

@@ -1,18 +1,17 @@
 """What keeps a kernel's fixed costs low: memory that is reused, and helpers that only kernels call."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from simfuse.runtime.jit import Function
-
 _thread = threading.local()
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Part of a kernel. It cannot allocate, so it counts no references, and compiles in half the time."""
     return register_jitable(_nrt=False, error_model="numpy")(function)
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,8 +20,6 @@ from simfuse.serve.prometheus import Metrics
 from simfuse.serve.state.folder import State
 from simfuse.serve.state.log import Head, ItemValue, Log
 from simfuse.serve.state.served import Served, blank, is_blank, items_are_users, model_of, warm
-
-Result = TypeVar("Result")
 
 MOST_ATTRIBUTES = 100
 _QUERY_THREADS = 8
@@ -73,12 +71,12 @@ class Live:
             self._probed = version
         return self._view
 
-    async def ask(self, answer: Callable[..., Result], *arguments: Any) -> Result:
+    async def ask[Result](self, answer: Callable[..., Result], *arguments: Any) -> Result:
         """`answer(view, *arguments)` in a thread, so that a slow question does not stall the quick ones."""
         view = await self.view()
         return await asyncio.wrap_future(self._query_threads.submit(answer, view, *arguments))
 
-    async def write(self, change: Callable[..., Result], *arguments: Any) -> Result:
+    async def write[Result](self, change: Callable[..., Result], *arguments: Any) -> Result:
         """Run one of the changes below. SQLite has one writer, and those who wait for it hold no thread."""
         return await asyncio.wrap_future(self._write_thread.submit(change, *arguments))
 

@@ -1,6 +1,6 @@
 """The types and limits that all routes share. The OpenAPI document is made from such types."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -49,8 +49,5 @@ def example(**fields: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
-Row = TypeVar("Row")
-
-
-class Items(BaseModel, Generic[Row]):
+class Items[Row](BaseModel):
     items: list[Row]

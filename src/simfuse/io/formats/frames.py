@@ -197,6 +197,6 @@ def _from_pandas_column(column: Any) -> pl.Series:
     try:
         if column.dtype != object and not isinstance((values := pl.Series(column)).dtype, pl.BaseExtension):
             return values
-    except (ImportError, TypeError, ValueError, pl.exceptions.PolarsError):  # no PyArrow, or mixed categories
+    except ImportError, TypeError, ValueError, pl.exceptions.PolarsError:  # no PyArrow, or mixed categories
         pass
     return cell_column("", column.astype(object).tolist())

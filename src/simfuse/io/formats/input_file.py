@@ -10,6 +10,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import IO, Any
@@ -23,8 +24,22 @@ from simfuse.io.paths import refusing_unreadable
 BLOCK_BYTES = 4 << 20
 START_BYTES = 32 << 10
 _SAMPLE_BLOCKS = 64  # of START_BYTES each, from which the encoding is told
-_UNPACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
-_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": zstd.open,
+}
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+)
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -48,7 +63,7 @@ class InputFile:
         self.start = next(self.blocks(START_BYTES), b"")
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
-        """The content, out of its gzip, bzip2, xz or zip wrapping."""
+        """The content, out of its gzip, bzip2, xz, Zstandard or zip wrapping."""
         try:
             file = self.path.open("rb") if self.path else io.BytesIO(self._piped)
             with file, self._unpacked(file) as stream:

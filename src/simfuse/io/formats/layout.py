@@ -168,7 +168,7 @@ def _numbers_the_columns(first: Row, below: list[Row]) -> bool:
     if not below or not any(first) or not _is_made_up(first) or first[0] == "1":
         return False
     columns = [_column(below, at) for at in range(len(first))]
-    if not first[0] or any(map(_is_other_kind, first, columns)):
+    if not first[0] or any(map(_is_other_kind, first, columns, strict=True)):
         return True
     return len(below) >= ENOUGH_ROWS and first[0] not in columns[0] and len(set(columns[0])) < len(below)
 

@@ -45,7 +45,7 @@ def best_weights(examples: Sequence[Examples], usual: Floats, least: Floats) -> 
 
     weights, (best, chances) = usual, posterior(usual)
     for _step in range(_MOST_STEPS):
-        slopes, curvatures = zip(*map(_derivatives, examples, chances), strict=True)
+        slopes, curvatures = zip(*map(_derivatives, examples, chances, strict=True), strict=True)
         slope = sum(slopes) - prior @ (weights - usual)
         root = np.linalg.cholesky(sum(curvatures) + prior).T
         target = root @ (weights - least) + np.linalg.solve(root.T, slope)
@@ -69,7 +69,8 @@ def _softmax(examples: Examples, weights: Floats) -> tuple[Values, float]:
     scores -= scores.max(1, keepdims=True)
     chances = np.exp(np.maximum(scores, -50))  # any smaller would be slow to multiply
     totals = chances.sum(1, keepdims=True)
-    return chances / totals, float((examples.chosen * (scores - np.log(totals))).sum(dtype=np.float64))
+    likelihood = (examples.chosen * (scores - np.log(totals))).sum(dtype=np.float64)
+    return np.asarray(chances / totals, np.float32), float(likelihood)
 
 
 def _derivatives(examples: Examples, chances: Values) -> tuple[Floats, Floats]:

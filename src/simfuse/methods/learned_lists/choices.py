@@ -6,7 +6,7 @@ oldest step. Everything is worked out on first use, so a list pays only for what
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,6 @@ from simfuse.data.interactions import Interactions
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_lists.taste import Taste, taste_of
 from simfuse.runtime.jit import Floats, Mask, Offsets, Positions, Values
-
-Result = TypeVar("Result")
 
 # What a step counts for, from the latest one back. Each ends with the 0 that all older steps get.
 LATEST = np.array([1, 0], np.float32)
@@ -52,7 +50,7 @@ class Choices:
     def __len__(self) -> int:
         return self.cells.height
 
-    def once(self, work_out: Callable[[Self], Result]) -> Result:
+    def once[Result](self, work_out: Callable[[Self], Result]) -> Result:
         """`work_out(self)`, worked out once however many signals need it."""
         if work_out not in self._results:
             self._results[work_out] = work_out(self)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -27,8 +27,6 @@ from simfuse.methods.learned_lists.training import SAMPLED_EVENTS, Training
 from simfuse.methods.results import Kind, Trace
 from simfuse.runtime.executor import blocks_by_cost, map_blocks, together
 from simfuse.runtime.jit import Floats, Mask, Positions
-
-Result = TypeVar("Result")
 
 _NEGLIGIBLE_SHARE = 0.01  # where no more of the cells are held out, the tables are not learned again
 _BOTH_AT_ONCE = 3_000_000  # cells; on more, the memory matters more than the time
@@ -169,7 +167,7 @@ def _answered(evidence: list[Evidence], histories: Histories) -> Mask:
     return answered
 
 
-def _in_blocks(
+def _in_blocks[Result](
     task: Callable[[_Asked, slice], Result], asked: _Asked, costs: Floats, label: str
 ) -> Iterator[Result]:
     """`costs` has each pair's share of a block."""

@@ -28,7 +28,7 @@ class Training(Choices):
         super().__init__(scale, interactions)
         self.user_hashes, self.item_hashes = users, items
 
-    def of(self, interactions: Interactions) -> "Training":
+    def of(self, interactions: Interactions) -> Training:
         """Other events of the same users and items."""
         return Training(self.scale, interactions, self.user_hashes, self.item_hashes)
 
@@ -53,11 +53,11 @@ class Training(Choices):
         return self.chosen.column_sums()
 
     @property
-    def sample(self) -> "Training":
+    def sample(self) -> Training:
         """All the users, or on very large data a share of them. Use it for whatever looks at `events`."""
         return self.once(_sample) if len(self.interactions.events.columns) > SAMPLED_EVENTS else self
 
-    def thinned(self, events: int) -> "Training":
+    def thinned(self, events: int) -> Training:
         """So many of the users that they have about this many events."""
         share = events / max(len(self.interactions.events.columns), 1)
         if share >= 1:

@@ -1,7 +1,7 @@
 """What the tables say about pairs, before it is weighed."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ _NEW_COUNT, _THIN_USER_COUNT, _THIN_ITEM_COUNT = 2, 20, 30  # the counts of rati
 _USUAL_LOG_SUPPORT, _LOG_SUPPORT_RANGE = -3.2, 8.0  # these bring a support's gate to between about -1 and 1
 
 _SIGNAL_COUNT, _TERM_COUNT = len(SIGNALS), len(TERMS)
-Columns = TypeVar("Columns", bound=tuple[Any, ...])
 
 
 class RatingEvidence(NamedTuple):
@@ -76,7 +75,7 @@ def without_users_on_head(evidence: RatingEvidence) -> RatingEvidence:
     return evidence._replace(signals=signals, gates=gates)
 
 
-def joined(parts: Iterable[Columns]) -> Columns:
+def joined[Columns: tuple[Any, ...]](parts: Iterable[Columns]) -> Columns:
     """Named tuples of arrays, end to end."""
     first, *others = parts
     return type(first)(*map(np.concatenate, zip(first, *others, strict=True)))

@@ -33,7 +33,7 @@ class PairBatch(NamedTuple):
         runs = blocks_by_cost(costs, _BLOCK_WORK) or [slice(0, 0)]
         return [(rows, slice(starts[rows.start], starts[rows.stop])) for rows in runs]
 
-    def take(self, rows: slice, pairs: slice) -> "PairBatch":
+    def take(self, rows: slice, pairs: slice) -> PairBatch:
         fading = self.fading[self.rated.entries(rows)[1]]
         starts = self.pair_starts[rows.start : rows.stop + 1].clip(pairs.start, pairs.stop) - pairs.start
         return PairBatch(

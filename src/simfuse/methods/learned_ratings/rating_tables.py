@@ -32,7 +32,7 @@ class Shuffles(NamedTuple):
     items: Indices
 
     @classmethod
-    def of(cls, ratings: Ratings) -> "Shuffles":
+    def of(cls, ratings: Ratings) -> Shuffles:
         return cls(shuffled(ratings.users.hashes), shuffled(ratings.items.hashes))
 
 

@@ -100,7 +100,7 @@ class NeighbourMethod(Method):
     ) -> Floats:
         """A row of ratings, or of list scores, for each variant. Votes are counted once for each k."""
         answers = np.empty((len(variants), len(rows)))
-        needed = np.any([variant._needed_for(of) for variant in variants], axis=0)
+        needed = np.any([variant._needed_for(of) for variant in variants], axis=0).tolist()
         sizes = {variant.k for variant in variants}
         for pairs, found in self.neighbour_batches(learned, histories, rows, items, max(sizes), needed):
             sums = {k: _sums(found, learned, k, needed[BOTH_TERM]) for k in sizes}

@@ -32,11 +32,11 @@ class Neighbours(NamedTuple):
     counts: Positions
 
     @classmethod
-    def empty(cls, pairs: int, k: int) -> "Neighbours":
+    def empty(cls, pairs: int, k: int) -> Neighbours:
         tables = (np.empty((pairs, k), dtype) for dtype in (np.uint32, np.float32, np.float32))
         return cls._make([*tables, np.zeros(pairs, np.int32)])
 
-    def take(self, pairs: slice) -> "Neighbours":
+    def take(self, pairs: slice) -> Neighbours:
         return Neighbours._make(column[pairs] for column in self)
 
 

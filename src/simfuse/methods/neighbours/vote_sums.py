@@ -33,7 +33,7 @@ class PairNeighbours(NamedTuple):
     targets: Positions  # each pair's item
     centres: Centres
 
-    def take(self, pairs: slice) -> "PairNeighbours":
+    def take(self, pairs: slice) -> PairNeighbours:
         centres = self.centres._replace(own=self.centres.own[pairs])
         return PairNeighbours(self.users.take(pairs), self.items.take(pairs), self.targets[pairs], centres)
 

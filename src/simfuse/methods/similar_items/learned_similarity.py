@@ -92,7 +92,7 @@ def _broad_tastes(table: NDArray[np.int16]) -> Values:
 def _from_choices(by_user: Sparse, index: UserIndex) -> Learned:
     lengths = by_user.lengths()
     weights = np.maximum(lengths, 1) ** _LENGTH_POWER
-    weights /= weights @ lengths / max(lengths.sum(), 1) or 1.0
+    weights /= weights @ lengths / max(int(lengths.sum()), 1) or 1.0
     totals = by_user.with_values(np.repeat(weights.astype(np.float32), lengths)).column_sums()
     nothing = np.empty(0, np.float32)
     return {
@@ -130,7 +130,7 @@ class LearnedItems:
     orders: Cooccurrence | None
 
     @classmethod
-    def of(cls, learned: Learned) -> "LearnedItems":
+    def of(cls, learned: Learned) -> LearnedItems:
         def restored(part: Learned) -> Cooccurrence:
             return Cooccurrence(**part)._replace(by_item=UserIndex(**part["by_item"]))
 

@@ -27,7 +27,7 @@ class UserIndex(NamedTuple):
     user_count: int
 
     @classmethod
-    def of(cls, by_user: Sparse, order: Indices) -> "UserIndex":
+    def of(cls, by_user: Sparse, order: Indices) -> UserIndex:
         """Whole on small data, and else with `SAMPLED_USERS` an item."""
         longest = by_user.height if is_indexed_whole(by_user) else SAMPLED_USERS
         by_item = transposed_sample(by_user, order, longest)

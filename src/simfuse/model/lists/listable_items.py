@@ -62,7 +62,7 @@ class ListableItems:
         """False where there are no times, or they are only an order."""
         return self.ratings.interactions.times is not None and self.ratings.schema.dated
 
-    def restocked(self, ratings: Ratings) -> "ListableItems":
+    def restocked(self, ratings: Ratings) -> ListableItems:
         """This table, with all that it has worked out, for a catalogue in which only availability differs."""
         table = copy(self)
         table.ratings = ratings

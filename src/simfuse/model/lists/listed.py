@@ -26,12 +26,12 @@ class Listed(NamedTuple):
     reasons: Trace | None = None  # a row for each entry, once the lists are cut
 
     @classmethod
-    def of(cls, lengths: ArrayLike, items: NDArray[Any], scores: NDArray[Any], source: Source) -> "Listed":
+    def of(cls, lengths: ArrayLike, items: NDArray[Any], scores: NDArray[Any], source: Source) -> Listed:
         starts, sources = starts_of(np.asarray(lengths)), np.full(len(items), source, np.uint8)
         return cls(starts, items.astype(np.int32), scores.astype(np.float64), sources)
 
     @classmethod
-    def of_lists(cls, lists: Lists) -> "Listed":
+    def of_lists(cls, lists: Lists) -> Listed:
         """The filled places of a method's lists."""
         if len(lists.lengths) == 1:  # the usual request, for which nothing is copied
             length = lists.lengths.item()
@@ -44,18 +44,18 @@ class Listed(NamedTuple):
         return cls(starts, items, lists.scores[filled], sources, predictions)
 
     @classmethod
-    def of_nearest(cls, nearest: Nearest) -> "Listed":
+    def of_nearest(cls, nearest: Nearest) -> Listed:
         found, overlaps = nearest
         return cls.of(found.lengths(), found.columns, found.values, Source.MODEL)._replace(overlaps=overlaps)
 
     @classmethod
-    def nothing(cls, lists: int) -> "Listed":
+    def nothing(cls, lists: int) -> Listed:
         """So many empty lists."""
         empty = cls.of(np.zeros(lists, np.int64), np.empty(0), np.empty(0), Source.MODEL)
         return empty._replace(overlaps=np.empty(0, np.int32))
 
     @classmethod
-    def join(cls, parts: Sequence["Listed"]) -> "Listed":
+    def join(cls, parts: Sequence[Listed]) -> Listed:
         """The lists of all the parts, one part after another."""
         if len(parts) == 1:
             return parts[0]
@@ -77,19 +77,19 @@ class Listed(NamedTuple):
         """Each entry's place in its list, from 0."""
         return np.arange(len(self.items)) - self.starts[:-1].repeat(self.lengths())
 
-    def row(self, row: int) -> "Listed":
+    def row(self, row: int) -> Listed:
         return self if len(self.starts) == 2 else self.one_list(np.arange(*self.starts[row : row + 2]))
 
-    def one_list(self, entries: NDArray[Any]) -> "Listed":
+    def one_list(self, entries: NDArray[Any]) -> Listed:
         """These entries, in this order, as a single list."""
         return self._taken(np.array([0, len(entries)]), entries)
 
-    def merged(self, other: "Listed") -> "Listed":
+    def merged(self, other: Listed) -> Listed:
         """Two single lists as one, by score. Of equal scores, this one's come first."""
         both = Listed.join([self, other])
         return both.one_list(np.argsort(-both.scores, kind="stable"))
 
-    def between(self, first: int, stop: int) -> "Listed":
+    def between(self, first: int, stop: int) -> Listed:
         """The places from `first` up to `stop` of every list."""
         if len(self.starts) == 2:
             return self.one_list(np.arange(first, min(stop, len(self.items))))
@@ -97,6 +97,6 @@ class Listed(NamedTuple):
         lengths = np.maximum(np.minimum(self.lengths(), stop) - first, 0)
         return self._taken(starts_of(lengths), (places >= first) & (places < stop))
 
-    def _taken(self, starts: Offsets, entries: NDArray[Any]) -> "Listed":
+    def _taken(self, starts: Offsets, entries: NDArray[Any]) -> Listed:
         columns = [None if column is None else column[entries] for column in self[1:-1]]
         return Listed._make([starts, *columns, None])

@@ -44,7 +44,7 @@ class ListJob(NamedTuple):
     @classmethod
     def over_all_items(
         cls, scorer: Scorer, ratings: Ratings, histories: Histories, options: ListOptions
-    ) -> "ListJob":
+    ) -> ListJob:
         """Lists of the trained items with no filter, as evaluation judges them."""
         eligible = Eligible(np.ones(histories.cells.width, bool), banned_items(histories, options))
         cut = cut_of(scorer, ratings, options)

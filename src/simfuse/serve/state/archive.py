@@ -33,7 +33,7 @@ class Archive(NamedTuple):
     tombstones: pl.DataFrame  # the other changes, in order
 
     @classmethod
-    def empty(cls) -> "Archive":
+    def empty(cls) -> Archive:
         return cls(ARCHIVED.to_frame(), TOMBSTONES.to_frame())
 
     @classmethod
@@ -41,7 +41,7 @@ class Archive(NamedTuple):
         return [model_path.with_suffix(f".{name}.parquet") for name in cls._fields]
 
     @classmethod
-    def read(cls, model_path: Path) -> "Archive":
+    def read(cls, model_path: Path) -> Archive:
         return cls(*(pl.read_parquet(path, glob=False) for path in cls.paths(model_path)))
 
     def write(self, model_path: Path) -> None:
@@ -49,7 +49,7 @@ class Archive(NamedTuple):
             with atomic_path(path) as draft:
                 table.write_parquet(draft, compression="uncompressed")  # so that grep can confirm an erasure
 
-    def extended(self, changes: pl.DataFrame, before: pl.DataFrame, head: Head, as_items: bool) -> "Archive":
+    def extended(self, changes: pl.DataFrame, before: pl.DataFrame, head: Head, as_items: bool) -> Archive:
         """With these changes added. `before` is the data so far of those whom they forget, undo or merge."""
         changes = changes.with_columns(at=pl.int_range(1, len(changes) + 1), superseded=False)
         added, others = changes.filter(action="event"), changes.filter(pl.col("action") != "event")

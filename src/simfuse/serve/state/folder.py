@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import filelock
 import polars as pl
@@ -25,8 +25,6 @@ from simfuse.serve.state.served import Served, blank, events_of, is_blank, items
 from simfuse.serve.state.upgrade import upgrade
 
 GENERATIONS = "generations"
-
-Result = TypeVar("Result")
 
 
 class Snapshot(NamedTuple):
@@ -45,13 +43,13 @@ class State:
     def snapshot(self) -> Snapshot:
         return self.retrying(self._snapshot)
 
-    def retrying(self, read: Callable[[], Result]) -> Result:
+    def retrying[Result](self, read: Callable[[], Result]) -> Result:
         """Reads a generation's files, and starts again if a refit has just replaced them."""
         while True:
             file = self.log.head().file
             try:
                 return read()
-            except (SimfuseError, FileNotFoundError):
+            except SimfuseError, FileNotFoundError:
                 if self.log.head().file == file:
                     raise
 

@@ -84,7 +84,9 @@ class Log:
     """One connection. Threads may share it by working inside `reading` or `writing`."""
 
     def __init__(self, folder: Path) -> None:
-        self.db = sqlite3.connect(folder / DATABASE, _PATIENCE, isolation_level=None, check_same_thread=False)
+        self.db = sqlite3.connect(
+            folder / DATABASE, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+        )
         self._lock = threading.Lock()
         # SQLite's own lock ends before the checkpoint that may follow a commit. Before 3.51.3, a write by
         # another connection during that checkpoint can corrupt the database. This lock covers both.

@@ -39,8 +39,7 @@ def agreement(training: Training) -> SignalTable | None:
     sample = training.sample
     cells = sample.cells
     # Of the same events, so that their taste, four numbers for each cell, is not kept.
-    residuals = _residuals(sample.of(sample.interactions))
-    residuals = residuals * np.maximum(cells.lengths(), 1).repeat(cells.lengths()) ** -0.25
+    residuals = _residuals(sample.of(sample.interactions)) * cells.lengths().repeat(cells.lengths()) ** -0.25
     squares = cells.with_values(residuals**2)
     if not squares.values.any():
         return None
