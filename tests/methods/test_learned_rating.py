@@ -90,7 +90,7 @@ def reference_signals(tables, y, fading, user, item, hidden):
     """The four signals for a training user, from dense residuals `y` that are NaN where unrated."""
     has, slots, table = ~np.isnan(y), tables["slots"], tables["table"] * float(TABLE_STEP)
     mine = [j for j in np.flatnonzero(has[user]) if j != item]
-    indexed = ~np.isnan(tables["by_item"].dense().T)
+    indexed = ~np.isnan(tables["by_item"].dense().T[tables["user_places"]])
     own_fading = fading[user] / np.nanmax(fading[user])
     users = {
         v: sum(own_fading[j] * (y[user, j] * y[v, j] + 0.6) for j in mine if indexed[v, j])
@@ -192,7 +192,7 @@ def test_the_residuals_and_the_item_table_follow_their_formulas():
     has = ~np.isnan(z)
     assert np.nanmean(z**2) == pytest.approx(1, abs=1e-4)
     y = z / np.sqrt((np.nansum(z**2, axis=1) + 5) / (has.sum(axis=1) + 5))[:, None]
-    np.testing.assert_allclose(learned["by_item"].dense().T, y, atol=1e-5)
+    np.testing.assert_allclose(learned["by_item"].dense().T[learned["user_places"]], y, atol=1e-5)
     assert learned["by_user"] is split.train.rated
 
     def cosines(table, shrinkage):

@@ -87,7 +87,7 @@ def test_a_sampled_index_estimates_overlaps_and_cosines(monkeypatch):
         frame({user: [0] + [1] * (user < 3000) + [2] * (user % 10 == 0) for user in range(6000)})
     )
     index = user_index.UserIndex.of(ratings.cells, user_index.shuffled(ratings.users.hashes))
-    assert len(index.users) == 2 * user_index.SAMPLED_USERS + 600
+    assert len(index.places) == 2 * user_index.SAMPLED_USERS + 600
     first, second = np.array([[0, 0, 1], [1, 2, 2]], np.int32)
     np.testing.assert_allclose(index.overlaps(first, second), [3000, 600, 300], rtol=0.2)
     cosines = index.cosines(np.array([0, 1, 2], np.int32))[first, second]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.arrays.sparse import Sparse, span
+from simfuse.arrays.sparse import Sparse, prefetch_row, span
 from simfuse.arrays.top_k import index_of, key_buffer, score_of, select
 from simfuse.arrays.vectors import (
     LANES,
@@ -20,7 +20,6 @@ from simfuse.arrays.vectors import (
     add_to,
     count_present,
     load,
-    prefetch,
     spread,
     store,
     vector,
@@ -134,10 +133,7 @@ def _scatter(
     """Returns how many columns to finish. One may be listed twice, if its sum passed through 0."""
     count, last = np.uint64(0), left.starts[-1] - 1
     for entry in span(left.starts, row):
-        ahead = right.starts[left.columns[min(np.int64(entry) + _AHEAD, last)]]
-        for line in range(0, 64, 16):
-            prefetch(right.columns, ahead + line)
-            prefetch(right.values, ahead + line)
+        prefetch_row(right, left.columns[min(np.int64(entry) + _AHEAD, last)])
         a, others = left.values[entry] * unit, span(right.starts, left.columns[entry])
         if listed:
             for other in others:

@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from simfuse.arrays.vectors import prefetch
 from simfuse.runtime.jit import Floats, Indices, Mask, Offsets, Positions, Values, kernel
+from simfuse.runtime.scratch import helper
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_PREFETCHED, _PER_CACHE_LINE = 64, 16  # entries
 
 
 class Sparse(NamedTuple):
@@ -145,6 +149,14 @@ def from_entries(
 def span(starts: Offsets, row: Any) -> range:
     """A row's entries, unsigned so that indexing with them skips the check for a negative index."""
     return range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+
+
+@helper
+def prefetch_row(matrix: Sparse, row: Any) -> None:
+    """Start fetching a row's first entries into the cache. The processor follows on from there."""
+    for offset in range(0, _PREFETCHED, _PER_CACHE_LINE):
+        prefetch(matrix.columns, matrix.starts[row] + offset)
+        prefetch(matrix.values, matrix.starts[row] + offset)
 
 
 @kernel

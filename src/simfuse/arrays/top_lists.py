@@ -64,8 +64,7 @@ def cut(scores: Values, eligible: Eligible, lists: Lists) -> None:
     width, in_place = scores.shape[1], np.empty(0, np.uint32)
     for row in range(len(scores)):
         for item in range(width):
-            if not eligible.allowed[item]:
-                scores[row, item] = np.nan
+            scores[row, item] += np.float32(0) if eligible.allowed[item] else np.float32(np.nan)
         for entry in span(eligible.banned.starts, row):
             scores[row, eligible.banned.columns[entry]] = np.nan
         write_list(keys, select(scores[row], in_place, width, -np.inf, n, keys), lists, row)

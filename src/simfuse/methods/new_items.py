@@ -49,7 +49,9 @@ class _Vocabulary:
         weights = np.sqrt(np.log((1 + len(popularity)) / counts))
         rows = found["row"].to_numpy()
         vectors, _ = sparse.from_entries(rows, columns, weights[columns], len(popularity), len(terms))
-        by_term = transposed_sample(vectors, descending(popularity), _ITEMS_OF_A_TERM)
+        order = descending(popularity)
+        by_term = transposed_sample(vectors, order, _ITEMS_OF_A_TERM)
+        by_term = by_term._replace(columns=order[by_term.columns])
         # An item that nobody has any more has nothing to lend.
         return cls(attributes, terms, weights, Side(by_term, inverse_norms(vectors) * (popularity > 0)))
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.arrays.sparse import Sparse, span
-from simfuse.arrays.vectors import prefetch
+from simfuse.arrays.sparse import Sparse, prefetch_row, span
 from simfuse.runtime.jit import Indices, Mask, Offsets, Positions, Values, kernel
 from simfuse.runtime.scratch import helper
 
@@ -19,6 +18,7 @@ STEEP = np.float32(8)
 LEAST_LIFT = np.float32(1.25)  # times the link that popularity alone would give
 
 _SWEPT_PER_LISTED = 4  # items swept in the time that one is listed
+_ROWS_AHEAD = 2
 _UNLISTED = -1  # so many items were touched that all are swept
 _ONE = np.float32(1)
 _ROOT_HALF_BITS, _FRACTION_BITS = np.int32(0x3F3504F3), 23
@@ -118,16 +118,14 @@ def _sum_links(terms: Terms, row: int, links: Sparse, scratch: Scratch) -> int:
     work = 0
     for entry in span(terms.starts, row):
         if terms.values[entry] != 0:
-            first = links.starts[terms.items[entry]]
-            work += links.starts[terms.items[entry] + 1] - first
-            prefetch(links.columns, first)
-            prefetch(links.values, first)
+            work += links.starts[terms.items[entry] + 1] - links.starts[terms.items[entry]]
     listed = work * _SWEPT_PER_LISTED < len(totals)
-    count = np.uint64(0)
+    count, last = np.uint64(0), terms.starts[row + 1] - 1
     for entry in span(terms.starts, row):
         term = terms.values[entry]
         if term == 0:
             continue
+        prefetch_row(links, terms.items[min(np.int64(entry) + _ROWS_AHEAD, last)])
         if listed:
             for link in span(links.starts, terms.items[entry]):
                 item = links.columns[link]
@@ -142,23 +140,40 @@ def _sum_links(terms: Terms, row: int, links: Sparse, scratch: Scratch) -> int:
 
 @helper
 def _sum_dense(terms: Terms, row: int, table: SignalTable, scratch: Scratch) -> int:
-    """The same through a dense table."""
-    (totals, touched, found), size, used = scratch, len(table.dense_items), False
-    for place in range(size):
-        found[place] = 0
-    for entry in span(terms.starts, row):
-        term, dense_row = terms.values[entry], table.dense_rows[terms.items[entry]]
-        if term != 0 and dense_row >= 0:
-            used = True
-            links = table.dense[dense_row]
-            for place in range(size):
-                found[place] += term * np.float32(links[place])
+    """The same through a dense table. Four rows are read side by side, which hides the wait for memory."""
+    (totals, touched, found), size = scratch, len(table.dense_items)
+    items, values = terms.items[terms.starts[row] : terms.starts[row + 1]], terms.values[terms.starts[row] :]
+    used = 0
+    for at in range(len(items)):
+        touched[used] = at
+        used += (values[at] != 0) & (table.dense_rows[items[at]] >= 0)
     if not used:
         return 0
+    for place in range(size):
+        found[place] = 0
+    for first in range(0, used, 4):
+        four = touched[first : min(first + 4, used)]
+        term_0, links_0 = _dense_term(table, items, values, four, 0)
+        term_1, links_1 = _dense_term(table, items, values, four, 1)
+        term_2, links_2 = _dense_term(table, items, values, four, 2)
+        term_3, links_3 = _dense_term(table, items, values, four, 3)
+        for place in range(size):
+            first_two = term_0 * np.float32(links_0[place]) + term_1 * np.float32(links_1[place])
+            last_two = term_2 * np.float32(links_2[place]) + term_3 * np.float32(links_3[place])
+            found[place] += first_two + last_two
     for place in range(size):
         touched[place] = table.dense_items[place]
         totals[touched[place]] = found[place]
     return size if size * _SWEPT_PER_LISTED < len(totals) else _UNLISTED
+
+
+@helper
+def _dense_term(
+    table: SignalTable, items: Indices, values: Values, places: Indices, nth: int
+) -> tuple[Any, Any]:
+    """The term and the links of a history's item at the nth of these places. Past the last, the term is 0."""
+    at = places[min(nth, len(places) - 1)]
+    return values[at] * np.float32(nth < len(places)), table.dense[table.dense_rows[items[at]]]
 
 
 @kernel

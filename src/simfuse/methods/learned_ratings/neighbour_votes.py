@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simfuse.arrays.sparse import Sparse, span
+from simfuse.arrays.sparse import Sparse, prefetch_row, span
 from simfuse.arrays.top_k import Keys, index_of, key_buffer, score_of, select
 from simfuse.methods.base import Learned
 from simfuse.methods.learned_ratings.head_table import TABLE_STEP
 from simfuse.methods.learned_ratings.pair_batch import PairBatch
 from simfuse.methods.neighbours.vote_sums import BOTH_TERM, ITEM_TERM, SUPPORT, TERMS, TOTAL, USER_TERM
-from simfuse.runtime.jit import Floats, Indices, Positions, Values, kernel, summing_kernel
+from simfuse.runtime.jit import Floats, Indices, Positions, Values, Whole, kernel, summing_kernel
 from simfuse.runtime.scratch import helper, zeros
 
 # On held-out ratings, larger counts than these cost time and gain under 0.001 of RMSE.
@@ -25,6 +25,7 @@ SHARED_RATING = np.float32(0.6)  # what having rated the same thing counts for, 
 
 _SHARPNESS = 4  # a vote weighs its similarity to this power
 _NEARLY_ZERO = np.float32(1e-30)  # marks a sum that cancelled as touched
+_ROWS_AHEAD = 2
 _SWEPT_PER_LISTED = 8  # users cleared in one sweep, in the time that one is looked up and cleared
 
 
@@ -35,10 +36,11 @@ class VoteTables(NamedTuple):
     user_centres: Values
     item_biases: Values
     residual_scales: Values
-    by_item: Sparse  # z, for a bounded number of raters an item
-    user_places: Indices  # in the order in which every row of `by_item` lists its raters
+    by_item: Sparse  # z, for a bounded number of raters an item, who are numbered by their places
+    user_order: Indices  # the user at each place
+    user_places: Indices  # the reverse
     rater_fading: Values  # for each entry of `by_item`; empty when nothing fades
-    user_scales: Values
+    rater_scales: Values  # by place
     item_scales: Values
     slots: Positions  # each item's row in `table`, or -1 outside the popular head
     table: NDArray[np.int16]
@@ -63,7 +65,7 @@ class _History(NamedTuple):
 class _Scratch(NamedTuple):
     """The first four start as zeros, and are left so."""
 
-    user_products: Values  # Σ (z z′ + SHARED_RATING) with the history
+    user_products: Values  # Σ (z z′ + SHARED_RATING) with the history, by place
     item_weights: Values
     weighted_biases: Values
     place_of: Indices  # for each item, its place in the history, counted from 1
@@ -71,7 +73,6 @@ class _Scratch(NamedTuple):
     candidates: Indices
     head_slots: Indices  # of the history's items that are in the table
     head_places: Indices
-    raters_read: Indices  # for each of the history's items
     keys: Keys
 
 
@@ -87,7 +88,6 @@ def count_votes(tables: Learned, batch: PairBatch, residuals: Sparse) -> tuple[F
         blank[users + items :],
         zeros(items, np.uint32),
         np.empty(longest, np.float32),
-        np.empty(longest, np.uint32),
         np.empty(longest, np.uint32),
         np.empty(longest, np.uint32),
         np.empty(longest, np.uint32),
@@ -114,17 +114,14 @@ def _count_votes(
         first, end = batch.rated.starts[row], batch.rated.starts[row + 1]
         history = _History(batch.rated.columns[first:end], residuals[first:end], batch.fading[first:end])
         in_head, scale = _lay_out(known, history, scratch)
-        compared = False
+        targets = batch.items[batch.pair_starts[row] : batch.pair_starts[row + 1]]
+        reach = _reach(known, targets)
+        if reach:
+            _compare_with_users(known.by_item, history, reach, scratch.user_products)
+        _set_left_out(known, batch, row, scratch.user_products, np.nan)  # NaN is never selected
         for pair in span(batch.pair_starts, row):
             target, raters = np.uint32(batch.items[pair]), int(np.int64(0))
-            if known.users_vote_on_head or known.slots[target] < 0:
-                if not compared:
-                    _compare_with_users(
-                        known, history, batch.items[pair : batch.pair_starts[row + 1]], scratch
-                    )
-                    # NaN is never selected.
-                    _set_left_out(batch.hidden, batch.own[row], scratch.user_products, np.nan)
-                    compared = True
+            if _users_vote_on(known, target):
                 raters = _choose_raters(known, history, target, scale, scratch, voters)
             if known.slots[target] >= 0:
                 count = _compare_by_table(known, target, in_head, scratch)
@@ -134,9 +131,8 @@ def _count_votes(
             _add_votes(known, history, voters, (raters, places), scratch, sums[pair])
         for item in history.items:
             scratch.place_of[item] = 0
-        if compared:
-            _set_left_out(batch.hidden, batch.own[row], scratch.user_products, 0.0)
-            _clear_products(known.by_item, history.items, scratch)
+        _set_left_out(known, batch, row, scratch.user_products, 0.0)
+        _clear_products(known.by_item, history.items, scratch.user_products[:reach])
 
 
 @helper
@@ -153,49 +149,54 @@ def _lay_out(known: VoteTables, history: _History, scratch: _Scratch) -> tuple[i
 
 
 @helper
-def _compare_with_users(known: VoteTables, history: _History, targets: Positions, scratch: _Scratch) -> None:
-    """Only the targets' raters can vote, so each row of raters is read no further than the last of those."""
-    by_item, last_place = known.by_item, np.uint32(0)
+def _users_vote_on(known: VoteTables, target: Whole) -> bool:
+    return bool(known.users_vote_on_head or known.slots[target] < 0)
+
+
+@helper
+def _reach(known: VoteTables, targets: Positions) -> int:
+    """Only the targets' raters can vote, and all their places are below this."""
+    by_item, reach = known.by_item, 0
     for target in targets:
-        if by_item.starts[target + 1] > by_item.starts[target]:
-            last_place = max(last_place, known.user_places[by_item.columns[by_item.starts[target + 1] - 1]])
+        if _users_vote_on(known, target) and by_item.starts[target + 1] > by_item.starts[target]:
+            reach = max(reach, by_item.columns[by_item.starts[target + 1] - 1] + 1)
+    return reach
+
+
+@helper
+def _compare_with_users(by_item: Sparse, history: _History, reach: int, user_products: Values) -> None:
+    last = len(history.items) - 1
     for place in range(len(history.items)):
-        first, high = by_item.starts[history.items[place]], by_item.starts[history.items[place] + 1]
-        end, middle = first, high - 1  # most rows are read whole, so the search tries that first
-        while end < high:
-            if known.user_places[by_item.columns[middle]] <= last_place:
-                end = middle + 1
-            else:
-                high = middle
-            middle = (end + high) >> 1
-        scratch.raters_read[place] = end - first
+        prefetch_row(by_item, history.items[min(place + _ROWS_AHEAD, last)])
         fading = history.fading[place]
         agreement, shared = fading * history.residuals[place], fading * SHARED_RATING
-        for entry in range(np.uint64(first), np.uint64(end)):
-            scratch.user_products[by_item.columns[entry]] += agreement * by_item.values[entry] + shared
+        for entry in span(by_item.starts, history.items[place]):
+            if by_item.columns[entry] >= reach:
+                break
+            user_products[by_item.columns[entry]] += agreement * by_item.values[entry] + shared
 
 
 @helper
-def _clear_products(by_item: Sparse, items: Indices, scratch: _Scratch) -> None:
+def _clear_products(by_item: Sparse, items: Indices, user_products: Values) -> None:
     touched = 0
-    for place in range(len(items)):
-        touched += scratch.raters_read[place]
-    if _SWEPT_PER_LISTED * touched > len(scratch.user_products):
-        for user in range(len(scratch.user_products)):
-            scratch.user_products[user] = 0
+    for item in items:
+        touched += by_item.starts[item + 1] - by_item.starts[item]
+    if _SWEPT_PER_LISTED * touched > len(user_products):
+        for user in range(len(user_products)):
+            user_products[user] = 0
         return
-    for place in range(len(items)):
-        first = np.uint64(by_item.starts[items[place]])
-        for entry in range(first, first + scratch.raters_read[place]):
-            scratch.user_products[by_item.columns[entry]] = 0
+    for item in items:
+        for entry in span(by_item.starts, item):
+            if by_item.columns[entry] < len(user_products):
+                user_products[by_item.columns[entry]] = 0
 
 
 @helper
-def _set_left_out(hidden: Positions, own: int, user_products: Values, value: float) -> None:
-    for user in hidden:
-        user_products[user] = value
-    if own >= 0:
-        user_products[own] = value
+def _set_left_out(known: VoteTables, batch: PairBatch, row: int, user_products: Values, value: float) -> None:
+    for user in batch.hidden:
+        user_products[known.user_places[user]] = value
+    if batch.own[row] >= 0:
+        user_products[known.user_places[batch.own[row]]] = value
 
 
 @helper
@@ -216,13 +217,15 @@ def _choose_raters(
     users, residuals = by_item.columns[first : by_item.starts[target + 1]], by_item.values[first:]
     for at in range(len(users)):
         product = scratch.user_products[users[at]] - (agreement * residuals[at] + shared)
-        scratch.scores[at] = product * known.user_scales[users[at]] * scale
+        scratch.scores[at] = product * known.rater_scales[users[at]] * scale
     in_place = scratch.candidates[:0]
     count = select(scratch.scores, in_place, len(users), LEAST_SIMILARITY, len(voters.raters), scratch.keys)
     for rank in range(count):
         rater, weight = first + index_of(scratch.keys[rank]), score_of(scratch.keys[rank]) ** _SHARPNESS
         voters.raters[rank] = rater
         voters.rater_weights[rank] = weight * known.rater_fading[rater] if len(known.rater_fading) else weight
+        if rank < USERS_FOR_BOTH:
+            prefetch_row(known.by_user, known.user_order[by_item.columns[rater]])
     return count
 
 
@@ -244,7 +247,7 @@ def _compare_through_raters(
     """The same for a target outside the table, from the ratings of its nearest raters alone."""
     by_user, products, count = known.by_user, scratch.item_weights, 0
     for rater in raters[:USERS_FOR_ITEMS]:
-        user = known.by_item.columns[rater]
+        user = known.user_order[known.by_item.columns[rater]]
         if by_user.starts[user + 1] - by_user.starts[user] > LONGEST_ROW:
             continue
         for entry in span(by_user.starts, user):
@@ -293,7 +296,7 @@ def _add_votes(
         sums[ITEM_TERM, SUPPORT] += weight
         scratch.item_weights[item], scratch.weighted_biases[item] = weight, weight * known.item_biases[item]
     for rank in range(min(raters, USERS_FOR_BOTH)):
-        user = known.by_item.columns[voters.raters[rank]]
+        user = known.user_order[known.by_item.columns[voters.raters[rank]]]
         if by_user.starts[user + 1] - by_user.starts[user] > LONGEST_ROW:
             continue
         first, end = by_user.starts[user], by_user.starts[user + 1]

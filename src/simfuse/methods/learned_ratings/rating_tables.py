@@ -58,6 +58,7 @@ def learn_tables(
     rater_fading = np.empty(0, np.float32)
     if fades:
         rater_fading = transposed_sample(rated.with_values(fading), shuffles.users, MOST_RATERS).values
+    user_scales = trust**_TRUST_POWER / np.sqrt(rated.lengths() + _DAMPING)
     item_spreads = np.sqrt((squares + SHRINKAGE) / (counts + SHRINKAGE))
     facts = biases["item"], counts, item_spreads, consensus / (counts + _DAMPING)
     return head_table._asdict() | {
@@ -69,11 +70,12 @@ def learn_tables(
         "item_biases": biases["item"].astype(np.float32),
         "residual_scales": (1 / (unit * spreads)).astype(np.float32),
         "by_item": by_item,
+        "user_order": shuffles.users,
         "user_places": np.argsort(shuffles.users).astype(np.uint32),
         "most_raters": MOST_RATERS,
         "users_vote_on_head": True,
         "rater_fading": rater_fading,
-        "user_scales": (trust**_TRUST_POWER / np.sqrt(rated.lengths() + _DAMPING)).astype(np.float32),
+        "rater_scales": user_scales[shuffles.users].astype(np.float32),
         "item_scales": (1 / np.sqrt(by_item.lengths() + _DAMPING)).astype(np.float32),
         # Bias, count, spread and consensus. The extra last row is what an unknown item, -1, looks up.
         "item_facts": np.vstack([np.column_stack(facts), [0, 0, 1, 0]]),

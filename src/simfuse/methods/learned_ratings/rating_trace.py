@@ -61,7 +61,8 @@ def _votes(learned: Learned, batch: PairBatch, residuals: Sparse, worths: Floats
     target, history = batch.items[0], batch.rated
     _, voters = neighbour_votes.count_votes(learned, batch, residuals)
     voting = voters.rater_weights > 0
-    users, user_weights = learned["by_item"].columns[voters.raters[voting]], voters.rater_weights[voting]
+    users = learned["user_order"][learned["by_item"].columns[voters.raters[voting]]]
+    user_weights = voters.rater_weights[voting]
     theirs = learned["by_user"].take(users)
     ranks = theirs.rows()
     raters = users[ranks]

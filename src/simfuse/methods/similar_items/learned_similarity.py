@@ -109,7 +109,7 @@ def _from_ratings(rated: Sparse, order: Indices, tables: Learned) -> Learned:
         index = UserIndex.of(rated, order)
     else:  # the rating model holds the same sample
         sample = tables["by_item"]
-        index = UserIndex(sample.starts, sample.columns, rated.column_counts(), rated.height)
+        index = UserIndex(sample.starts, sample.columns, rated.column_counts(), tables["user_order"])
     _, counts, spreads, _ = tables["item_facts"][:-1].T
     return {
         "by_user": rated,
@@ -197,7 +197,8 @@ def _extend_lists(known: Cooccurrence, items: Positions, allowed: Mask, sums: Va
         first = index.starts[item]
         sampled = min(index.starts[item + 1] - first, SAMPLED_USERS)
         count = np.uint64(0)
-        for user in index.users[first : first + sampled]:
+        for user_place in index.places[first : first + sampled]:
+            user = index.order[user_place]
             weight = np.float32(known.user_weights[user] * index.counts[item] / sampled)
             for entry in span(by_user.starts, user):
                 other = by_user.columns[entry]

@@ -1,7 +1,8 @@
 """Each item's users, or a sample of them, and how many users two items share.
 
 Every row lists its users in one common, shuffled order. So the start of a row is a random sample of it, and
-two rows that are cut short still hold the same users up to the earlier cut.
+two rows that are cut short still hold the same users up to the earlier cut. Rows hold the users' places in
+that order, so the users of popular items are a few low numbers, which stay in the cache.
 """
 
 from typing import NamedTuple
@@ -22,27 +23,27 @@ _WORD_BITS = 64
 
 class UserIndex(NamedTuple):
     starts: Offsets
-    users: Indices
+    places: Indices
     counts: Offsets  # how many users each item has, sampled or not
-    user_count: int
+    order: Indices  # the user at each place
 
     @classmethod
     def of(cls, by_user: Sparse, order: Indices) -> UserIndex:
         """Whole on small data, and else with `SAMPLED_USERS` an item."""
         longest = by_user.height if is_indexed_whole(by_user) else SAMPLED_USERS
         by_item = transposed_sample(by_user, order, longest)
-        return cls(by_item.starts, by_item.columns, by_user.column_counts(), by_user.height)
+        return cls(by_item.starts, by_item.columns, by_user.column_counts(), order)
 
     def overlaps(self, first: Positions, second: Positions) -> Positions:
         """How many users have both items of each pair. It is quickest where `first` comes in runs."""
         shared = np.empty(len(first), np.int32)
-        _count_overlaps(self, first, second, zeros(self.user_count, np.uint32), shared)
+        _count_overlaps(self, first, second, zeros(len(self.order), np.uint32), shared)
         return shared
 
     def cosines(self, items: Positions) -> Values:
         """Items × items: the cosine of two items' sets of users. An item outside the index has none."""
         cosines = np.zeros((len(items), len(items)), np.float32)
-        _fill_cosines(self, items, zeros(self.user_count, np.uint32), cosines)
+        _fill_cosines(self, items, zeros(len(self.order), np.uint32), cosines)
         return cosines
 
 
@@ -56,7 +57,7 @@ def shuffled(hashes: NDArray[np.uint64]) -> Indices:
 
 
 def transposed_sample(by_user: Sparse, order: Indices, longest: int) -> Sparse:
-    """For each item, the first `longest` of its users in this order, with their values."""
+    """For each item, the first `longest` of its users in this order, by their places in it, with their values."""
     starts = starts_of(np.minimum(by_user.column_counts(), longest))
     size = starts[-1]
     by_item = Sparse(starts, np.empty(size, np.uint32), np.empty(size, np.float32), by_user.height)
@@ -66,20 +67,20 @@ def transposed_sample(by_user: Sparse, order: Indices, longest: int) -> Sparse:
 
 @kernel
 def _fill_rows(by_user: Sparse, order: Indices, by_item: Sparse, cursors: Offsets) -> None:
-    for user in order:
+    for place, user in enumerate(order):
         for entry in span(by_user.starts, user):
             item = by_user.columns[entry]
-            place = cursors[item]
-            if place < by_item.starts[item + 1]:
-                by_item.columns[place] = user
-                by_item.values[place] = by_user.values[entry]
+            cursor = cursors[item]
+            if cursor < by_item.starts[item + 1]:
+                by_item.columns[cursor] = place
+                by_item.values[cursor] = by_user.values[entry]
                 cursors[item] += 1
 
 
 @kernel
 def _fill_cosines(index: UserIndex, items: Positions, bit_of: Indices, cosines: Values) -> None:
     """Each item's users become a row of bits. `bit_of` is a zero for each user; bits count from 1."""
-    most_users = min(len(items) * _USERS_FOR_COSINES, index.user_count)
+    most_users = min(len(items) * _USERS_FOR_COSINES, len(index.order))
     bits = np.zeros((len(items), most_users // _WORD_BITS + 1), np.int64)
     met, users_met = np.empty(most_users + 2, np.uint32), 0
     sampled_shares, scales = np.empty(len(items), np.float32), np.empty(len(items), np.float32)
@@ -93,7 +94,7 @@ def _fill_cosines(index: UserIndex, items: Positions, bit_of: Indices, cosines: 
         sampled_shares[place] = sampled / index.counts[item]
         scales[place] = 1 / np.sqrt(index.counts[item])
         for entry in range(np.uint64(first), np.uint64(first + sampled)):
-            user = index.users[entry]
+            user = index.places[entry]
             if bit_of[user] == 0:
                 met[users_met] = user
                 users_met += 1
@@ -120,14 +121,14 @@ def _count_overlaps(
         item, other = first[pair], second[pair]
         if pair == 0 or item != first[pair - 1]:
             for entry in span(index.starts, item):
-                marks[index.users[entry]] = 1
+                marks[index.places[entry]] = 1
         shared = 0
         for entry in span(index.starts, other):
-            shared += marks[index.users[entry]]
+            shared += marks[index.places[entry]]
         item_share = (index.starts[item + 1] - index.starts[item]) / index.counts[item]
         other_share = (index.starts[other + 1] - index.starts[other]) / index.counts[other]
         estimate = shared / min(item_share, other_share) if shared else 0.0
         overlaps[pair] = min(estimate + 0.5, index.counts[item], index.counts[other])
         if pair + 1 == len(first) or item != first[pair + 1]:
             for entry in span(index.starts, item):
-                marks[index.users[entry]] = 0
+                marks[index.places[entry]] = 0
