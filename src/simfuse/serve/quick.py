@@ -21,7 +21,8 @@ from simfuse.serve.refusals import EXPECTED_ERRORS, refusal_for
 from simfuse.serve.schemas import Request
 
 # A list is made on the event loop if it is this small, and if such requests have been this quick of late.
-_MOST_SECONDS = 0.003
+# Under load a thread takes half as long again, so a limit near the time of a list would keep lists on threads.
+_MOST_SECONDS = 0.01
 _LONGEST_HISTORY = 2000
 _LAST_PLACE = 100
 _LARGEST_REQUEST = 16_384  # bytes of a query or a body; a larger one takes the full route
