@@ -17,6 +17,9 @@ from simfuse.runtime.executor import blocks_of, ceil_div
 Draw = Callable[[slice, int], Listed]  # gives the pools of these rows, to this depth
 
 _VARIED_AMONG = 50  # variety reorders the pool in runs of this many items
+_COSINE_WEIGHT = (
+    4 / 3
+)  # about the least at which 0.5 removes two thirds of monotonous lists on validation data
 _DEPTH_FOR_LIMITS = 4  # times the places wanted, since limits pass over many items
 _DEEPER = 8  # how much deeper each further pool is
 
@@ -87,14 +90,15 @@ def _choices(pool: Listed, cut: Cut) -> Iterator[int]:
 
 
 def _varied(pool: Listed, entries: list[int], cut: Cut, has_room: Callable[[int], bool]) -> Iterator[int]:
-    """By merit: (1 − variety) · an entry's relative score − variety · its greatest cosine to one picked."""
+    """By merit: (1 − variety) · an entry's relative score − variety · its likeness to the nearest one picked."""
     if not entries:
         return
     assert cut.users is not None
     # Each method's scores have a scale of their own, so these run from 1 for the first to 0 for the last.
     heights = pool.scores[entries] - pool.scores[entries[-1]]
     merits = (1 - cut.variety) * (heights / (heights[0] or 1.0))
-    merits_beside = merits - cut.variety * cut.users.cosines(pool.items[entries])  # a row for each pick
+    likeness = _COSINE_WEIGHT * cut.users.cosines(pool.items[entries])
+    merits_beside = merits - cut.variety * likeness  # a row for each pick
     for _ in entries:
         best = merits.argmax()
         merits[best] = -np.inf
