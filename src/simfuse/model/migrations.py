@@ -17,10 +17,11 @@ from simfuse.model.scorer import Scorer
 
 
 def upgraded(tree: Tree) -> Tree:
-    """From format 1. A matcher holds a model for each direction, and the rest of its tree is as it was."""
+    """A matcher holds a model for each direction, and the rest of its tree is as it was."""
+    upgrade = _from_format_1 if tree["format"] == 1 else _from_format_2
     if tree["kind"] == "model":
-        return _model(tree)
-    return tree | {end: _model(tree[end]) for end in ("forward", "backward") if tree[end] is not None}
+        return upgrade(tree)
+    return tree | {end: upgrade(tree[end]) for end in ("forward", "backward") if tree[end] is not None}
 
 
 def learns_again(method: object) -> bool:
@@ -28,7 +29,15 @@ def learns_again(method: object) -> bool:
     return isinstance(method, LearnedFusion)
 
 
-def _model(tree: Tree) -> Tree:
+def _from_format_2(tree: Tree) -> Tree:
+    """It differs only in what the default model has learned."""
+    method = registry.restore(tree["method"], tree["settings"])
+    if not (learns_again(method) and tree["learned"]):
+        return tree
+    return tree | model_tree.scorer_tree(Scorer.fit(method, model_tree.ratings_from(tree["ratings"])))
+
+
+def _from_format_1(tree: Tree) -> Tree:
     ratings = _ratings(tree["ratings"])
     method = registry.restore(tree["method"], tree["settings"])
     if len(ratings.rated.values) == 0:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from simfuse.arrays.sparse import Sparse
 from simfuse.errors import SimfuseError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Tree = dict[str, Any]
 FilePath = str | os.PathLike[str]
