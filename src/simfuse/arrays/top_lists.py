@@ -63,7 +63,7 @@ def cut(scores: Values, eligible: Eligible, lists: Lists) -> None:
     keys = key_buffer(n)
     width, in_place = scores.shape[1], np.empty(0, np.uint32)
     for row in range(len(scores)):
-        for item in range(width):
+        for item in range(width):  # every score is written, which is quicker than writing only some
             scores[row, item] += np.float32(0) if eligible.allowed[item] else np.float32(np.nan)
         for entry in span(eligible.banned.starts, row):
             scores[row, eligible.banned.columns[entry]] = np.nan

@@ -19,8 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfuse.errors import SimfuseError, option
-from simfuse.runtime.blocks import in_order as in_order
-from simfuse.runtime.blocks import inside_block, run_block
+from simfuse.runtime.blocks import in_order, inside_block, run_block
 from simfuse.runtime.machine import core_count as core_count
 from simfuse.runtime.machine import visible_cores
 from simfuse.runtime.progress import track

@@ -18,7 +18,7 @@ STEEP = np.float32(8)
 LEAST_LIFT = np.float32(1.25)  # times the link that popularity alone would give
 
 _SWEPT_PER_LISTED = 4  # items swept in the time that one is listed
-_ROWS_AHEAD = 2
+_ROWS_AHEAD = 2  # of the one being summed, are fetched
 _UNLISTED = -1  # so many items were touched that all are swept
 _ONE = np.float32(1)
 _ROOT_HALF_BITS, _FRACTION_BITS = np.int32(0x3F3504F3), 23

@@ -25,7 +25,7 @@ SHARED_RATING = np.float32(0.6)  # what having rated the same thing counts for, 
 
 _SHARPNESS = 4  # a vote weighs its similarity to this power
 _NEARLY_ZERO = np.float32(1e-30)  # marks a sum that cancelled as touched
-_ROWS_AHEAD = 2
+_ROWS_AHEAD = 2  # of the one being summed, are fetched
 _SWEPT_PER_LISTED = 8  # users cleared in one sweep, in the time that one is looked up and cleared
 
 
@@ -118,7 +118,7 @@ def _count_votes(
         reach = _reach(known, targets)
         if reach:
             _compare_with_users(known.by_item, history, reach, scratch.user_products)
-        _set_left_out(known, batch, row, scratch.user_products, np.nan)  # NaN is never selected
+            _set_left_out(known, batch, row, scratch.user_products, np.nan)  # NaN is never selected
         for pair in span(batch.pair_starts, row):
             target, raters = np.uint32(batch.items[pair]), int(np.int64(0))
             if _users_vote_on(known, target):
@@ -131,8 +131,9 @@ def _count_votes(
             _add_votes(known, history, voters, (raters, places), scratch, sums[pair])
         for item in history.items:
             scratch.place_of[item] = 0
-        _set_left_out(known, batch, row, scratch.user_products, 0.0)
-        _clear_products(known.by_item, history.items, scratch.user_products[:reach])
+        if reach:
+            _set_left_out(known, batch, row, scratch.user_products, 0.0)
+            _clear_products(known.by_item, history.items, scratch.user_products[:reach])
 
 
 @helper

@@ -17,9 +17,8 @@ from simfuse.runtime.executor import blocks_of, ceil_div
 Draw = Callable[[slice, int], Listed]  # gives the pools of these rows, to this depth
 
 _VARIED_AMONG = 50  # variety reorders the pool in runs of this many items
-_COSINE_WEIGHT = (
-    4 / 3
-)  # about the least at which 0.5 removes two thirds of monotonous lists on validation data
+# About the least at which a variety of 0.5 removes two thirds of the monotonous lists, on validation data.
+_COSINE_WEIGHT = 4 / 3
 _DEPTH_FOR_LIMITS = 4  # times the places wanted, since limits pass over many items
 _DEEPER = 8  # how much deeper each further pool is
 
